@@ -1,0 +1,124 @@
+"""Findings: what a check has to say, as data."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from os import PathLike
+from typing import Any, Literal
+
+Severity = Literal["error", "warning", "note"]
+Status = Literal["ok", "failed", "unestablished"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that a check found. `code` is stable; the wording of `message` is not."""
+
+    severity: Severity
+    code: str
+    message: str
+    file: str | None = None
+    line: int | None = None
+    expected: str | None = None
+    found: str | None = None
+    remedy: str | None = None
+
+    def __str__(self) -> str:
+        place = ":".join(str(part) for part in (self.file, self.line) if part is not None)
+        text = f"{place}: {self.message}" if place else self.message
+        sides = (("expected", self.expected), ("found", self.found))
+        if contrast := ", ".join(f"{name} {side}" for name, side in sides if side is not None):
+            text += f" ({contrast})"
+        return f"{text}. {self.remedy}" if self.remedy else text
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class _Maker:
+    severity: Severity
+
+    def __call__(
+        self,
+        code: str,
+        message: str,
+        file: str | PathLike[str] | None = None,
+        line: int | None = None,
+        *,
+        expected: object = None,
+        found: object = None,
+        remedy: str | None = None,
+    ) -> Finding:
+        name, wanted, seen = (None if x is None else str(x) for x in (file, expected, found))
+        number = None if line is None else int(line)
+        return Finding(self.severity, code, message, name, number, wanted, seen, remedy)
+
+
+# A message is a lower-case clause with no full stop; a remedy is a whole sentence.
+error = _Maker("error")
+warning = _Maker("warning")
+note = _Maker("note")
+
+
+class InputError(Exception):
+    """The input is faulty or incomplete. `findings` says where, why and what to do."""
+
+    def __init__(self, *findings: Finding) -> None:
+        super().__init__(*findings)
+        self.findings = findings
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.findings))
+
+
+class UsageError(InputError):
+    """The arguments are wrong, whatever the files hold."""
+
+
+def has_errors(findings: Iterable[Finding]) -> bool:
+    return any(finding.severity == "error" for finding in findings)
+
+
+def raise_errors(findings: Iterable[Finding]) -> None:
+    """Raise every finding at once, if one of them is an error."""
+    gathered = tuple(findings)
+    if has_errors(gathered):
+        raise InputError(*gathered)
+
+
+@contextmanager
+def gathering(findings: list[Finding]) -> Iterator[None]:
+    """Add an InputError's findings to the list and go on, so that one run reports them all."""
+    try:
+        yield
+    except InputError as failure:
+        findings.extend(failure.findings)
+
+
+def status_of(findings: Iterable[Finding], *, established: bool = True) -> Status:
+    if has_errors(findings):
+        return "failed"
+    return "ok" if established else "unestablished"
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A remedy for an unknown name: the nearest known one, or else a few of them."""
+    names = list(known)
+    if close := difflib.get_close_matches(name, names, n=1):
+        return f"Did you mean {close[0]!r}?"
+    return f"Known: {listing(names)}." if names else "None is declared."
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """The first few items with commas between them, and a count of the rest."""
+    names = [str(item) for item in items]
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

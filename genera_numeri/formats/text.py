@@ -1,0 +1,77 @@
+"""Bytes to text, in one place, for every reader."""
+
+from __future__ import annotations
+
+import codecs
+import hashlib
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from genera_numeri import limits
+from genera_numeri.files import read_bytes
+from genera_numeri.findings import Finding, InputError, error
+from genera_numeri.records import Source
+
+_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_WEB_PAGE = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype\s+html|html[\s>])", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Text:
+    """A decoded file whose lines all end in "\\n"."""
+
+    source: Source
+    content: str
+
+    @property
+    def path(self) -> Path:
+        return self.source.path
+
+    def line_at(self, offset: int) -> int:
+        return self.content.count("\n", 0, offset) + 1
+
+    def lines(self) -> list[tuple[int, str]]:
+        """The lines that are not blank, each with its number."""
+        return [(n, line) for n, line in enumerate(self.content.split("\n"), 1) if line.strip()]
+
+
+def encoding_of(head: bytes) -> str:
+    """The codec that a byte-order mark names, else UTF-8."""
+    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    return "utf-16" if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+
+
+def decode(data: bytes) -> str:
+    """Engines print stray bytes, so these become U+FFFD and not an error."""
+    content = data.decode(encoding_of(data), "replace")
+    if "\r" in content:
+        content = content.replace("\r\r\n", "\n").replace("\r\n", "\n")
+        # A lone CR redraws a progress line and starts no new one, unless it is the only ending.
+        if "\n" not in content:
+            content = content.replace("\r", "\n")
+    return content
+
+
+def without_colour(content: str) -> str:
+    return _COLOUR.sub("", content) if "\x1b" in content else content
+
+
+def stand_in(path: Path, head: bytes) -> Finding | None:
+    """Recognise what a download leaves in place of a file."""
+    if head.startswith(b"version https://git-lfs.github.com/spec/"):
+        remedy = "Run `git lfs pull`, or download the file itself."
+        return error("lfs-pointer", "this is a Git LFS pointer, not the file", path, remedy=remedy)
+    if _WEB_PAGE.match(head) and path.suffix.lower() not in (".html", ".htm"):
+        remedy = "Download the raw file, not the page that shows it."
+        return error("web-page", "this is a saved web page, not the file", path, remedy=remedy)
+    return None
+
+
+def read_text(path: Path, limit: int = limits.TEXT_BYTES) -> Text:
+    """Read, hash and decode a file. Terminal colour codes are dropped."""
+    data = read_bytes(path, limit)
+    if finding := stand_in(path, data[:512]):
+        raise InputError(finding)
+    return Text(Source(path, hashlib.sha256(data).hexdigest()), without_colour(decode(data)))

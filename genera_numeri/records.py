@@ -1,0 +1,116 @@
+"""Records: what a file says, whatever its format."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from genera_numeri.findings import Finding
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Strings = NDArray[np.str_]
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file as it was read: the hash is of the very bytes that were parsed."""
+
+    path: Path
+    sha256: str
+    lines: tuple[int, int] | None = None
+    """The first and the last line that matter, counted from 1."""
+
+
+@dataclass(frozen=True, eq=False)
+class Metric:
+    """A score that is a function of column sums, so that one bootstrap serves every kind."""
+
+    columns: NDArray[Any]
+    """One row per question. Right-or-wrong outcomes are a single column of dtype bool."""
+    aggregation: str = "mean"
+    """A key of `stats.aggregations.AGGREGATIONS`."""
+    unit: str = "%"
+    """A metric in "%" is a share, reported times 100; its differences are in points."""
+    higher_is_better: bool = True
+
+    @classmethod
+    def of_outcomes(cls, right: NDArray[Any]) -> Metric:
+        return cls(np.asarray(right, dtype=bool).reshape(-1, 1))
+
+    @property
+    def binary(self) -> bool:
+        return self.columns.dtype == bool and self.aggregation == "mean"
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """One model on one set of questions. Every array has one row per question, in stored order."""
+
+    metrics: Mapping[str, Metric]
+    """By name; the first is the default."""
+    sources: tuple[Source, ...]
+    source_of_row: Integers
+    """For each question, an index into `sources`."""
+    lines: Integers
+    task: str | None = None
+    filter: str | None = None
+    whole: bool = True
+    """False when nothing in the files shows how many questions the run should have had."""
+    ids: Strings | None = None
+    content_hashes: Strings | None = None
+    prompt_hashes: Strings | None = None
+    gold: Integers | None = None
+    chosen: Integers | None = None
+    logprobs: Floats | None = None
+    """Questions × options, with −inf for an option that is absent or whose score is undefined."""
+    subjects: Strings | None = None
+    identity: Mapping[str, str] = field(default_factory=dict)
+    """What fixes the questions and their order. Runs that differ in one of these do not pair."""
+    protocol: Mapping[str, str] = field(default_factory=dict)
+    """Settings that move scores. Runs that differ in one of these pair, with a warning."""
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def place(self, row: int) -> tuple[Path, int]:
+        """The file and the line of a question."""
+        return self.sources[self.source_of_row[row]].path, int(self.lines[row])
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """A figure with no per-question rows behind it: a speed, a perplexity, a count of tokens."""
+
+    name: str
+    value: float
+    unit: str
+    method: str
+    sources: tuple[Source, ...]
+    spread: float | None = None
+    """The standard deviation of `samples` where there are some, else the logged ± figure."""
+    samples: Floats | None = None
+    """The repetitions of a rate."""
+    settings: Mapping[str, str] = field(default_factory=dict)
+    transcribed: bool = False
+    """True when the figure is copied from a summary whose raw output is not there."""
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """What one file says, or several that belong together. Its findings hold no error."""
+
+    format: str
+    sources: tuple[Source, ...]
+    """Every file that was read for it, companions such as a separate stderr included."""
+    runs: tuple[Run, ...] = ()
+    values: tuple[Value, ...] = ()
+    model: str | None = None
+    build: str | None = None
+    """The engine's commit, where the log names one."""
+    findings: tuple[Finding, ...] = ()
