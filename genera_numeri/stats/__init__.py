@@ -1,0 +1,1 @@
+"""Statistics: arrays in, values out. Nothing here reads or writes a file."""
