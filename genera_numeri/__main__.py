@@ -1,0 +1,5 @@
+import sys
+
+from genera_numeri.cli import main
+
+sys.exit(main())

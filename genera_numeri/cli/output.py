@@ -1,0 +1,126 @@
+"""Results to text and exit codes: the only place that prints."""
+
+from __future__ import annotations
+
+import json
+import math
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TypeVar
+
+import typer
+
+from genera_numeri.files import Progress
+from genera_numeri.findings import Finding, InputError, UsageError, counted, error
+
+if TYPE_CHECKING:
+    from genera_numeri.workflows.result import Result
+
+    R = TypeVar("R", bound=Result)
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Strict = Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")]
+Folder = Annotated[Path, typer.Argument(metavar="[DIR]", help="The study's folder.")]
+
+EXIT_CODES = {"ok": 0, "failed": 1, "unestablished": 3}
+USAGE = 2
+_COLOURS = {"error": "red", "warning": "yellow", "note": "blue"}
+_SHOWN_PER_CODE = 20
+
+
+def report(
+    work: Callable[[], R], as_json: bool, *, strict: bool = False, text: Callable[[R], str] = str
+) -> NoReturn:
+    """Run a workflow, print what it gives and exit by its status."""
+    try:
+        result = work()
+    except InputError as failure:
+        fail(failure.findings, as_json)
+        raise typer.Exit(USAGE if isinstance(failure, UsageError) else 1) from None
+    except OSError as failure:
+        if isinstance(failure, BrokenPipeError):
+            raise
+        remedy = "Check the path, its permissions and the free space."
+        cause = failure.strerror or str(failure)
+        fail([error("system-error", cause, failure.filename, remedy=remedy)], as_json)
+        raise typer.Exit(1) from None
+    if strict:
+        result = strictly(result)
+    if as_json:
+        print_json(result.to_json())
+    else:
+        print_findings(result.findings)
+        if body := text(result):
+            print(body)
+    raise typer.Exit(EXIT_CODES[result.status])
+
+
+def strictly(result: R) -> R:
+    if not (warnings := sum(finding.severity == "warning" for finding in result.findings)):
+        return result
+    failure = error("strict", f"--strict allows no warning, and there {_are(warnings)}")
+    return replace(result, findings=(*result.findings, failure))
+
+
+def _are(warnings: int) -> str:
+    return f"{'is' if warnings == 1 else 'are'} {counted(warnings, 'warning')}"
+
+
+def fail(findings: Sequence[Finding], as_json: bool) -> None:
+    from genera_numeri.workflows.result import Result
+
+    result = Result(findings=tuple(findings), folder=Path.cwd())
+    if as_json:
+        print_json({**result.to_json(), "status": "failed"})
+    else:
+        print_findings(result.findings)
+
+
+def print_findings(findings: Sequence[Finding]) -> None:
+    """On stderr, the errors last, where the eye falls."""
+    from genera_numeri.render.escape import terminal
+
+    seen: Counter[str] = Counter()
+    for finding in sorted(findings, key=lambda f: list(_COLOURS).index(f.severity), reverse=True):
+        seen[finding.code] += 1
+        if seen[finding.code] <= _SHOWN_PER_CODE:
+            label = typer.style(finding.severity, fg=_COLOURS[finding.severity], bold=True)
+            typer.echo(f"{label}: {terminal(str(finding))} [{finding.code}]", err=True)
+    for code, count in seen.items():
+        if count > _SHOWN_PER_CODE:
+            typer.echo(f"and {count - _SHOWN_PER_CODE:,} more [{code}]; --json lists all", err=True)
+
+
+def print_json(document: dict[str, Any]) -> None:
+    print(json.dumps(_strict(document), indent=2, allow_nan=False))
+
+
+def _strict(value: Any) -> Any:
+    """JSON has no NaN or infinity, so those are null."""
+    if isinstance(value, dict):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, Path):
+        return str(value)
+    return _strict(value.tolist()) if hasattr(value, "tolist") else value
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Progress]:
+    """A bar with the time left, on stderr and only on a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress as Bar
+
+    with Bar(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -1,0 +1,1 @@
+"""numbers.toml as typed values: one module for each group of sections."""

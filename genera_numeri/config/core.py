@@ -1,0 +1,106 @@
+"""Builds, models, benches, and what is derived from their numbers."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import msgspec
+
+from genera_numeri import limits
+from genera_numeri.config.run import RunSettings
+from genera_numeri.config.section import Count, Digits, Points, Positive, Scalar, Section, Sha256
+
+
+class Bootstrap(Section):
+    resamples: Annotated[int, msgspec.Meta(ge=1, le=limits.RESAMPLES)] = 10_000
+    seed: Count = 20261102
+
+
+class Paper(Section):
+    folder: str = "paper"
+    main: str | None = None
+    macros: str = "numbers_final.tex"
+    prefix: Annotated[str, msgspec.Meta(pattern="^[A-Za-z]+$")] = "gn"
+
+
+class Build(Section):
+    commit: str | None = None
+    aliases: tuple[str, ...] = ()
+    """Stale build strings that the programs of this commit report."""
+    backend: str | None = None
+    public: bool = True
+    note: str | None = None
+
+
+class ModelSource(Section):
+    repo: str
+    revision: str | None = None
+    file: str | None = None
+    sha256: Sha256 | None = None
+    """The hash that the hub gives for the file."""
+
+
+class Model(Section):
+    label: str | None = None
+    folder: str | None = None
+    """What `{model}` stands for in a path, when that is not the model's name."""
+    file: str | None = None
+    sha256: Sha256 | None = None
+    source: ModelSource | None = None
+    recipe: str | None = None
+    """How to make the file again from public ones. Shown, never run."""
+    draft: str | None = None
+    env: dict[str, str] = {}
+    build: str | None = None
+
+    @property
+    def public(self) -> bool:
+        return self.source is not None or self.recipe is not None
+
+
+class HubKey(Section):
+    dataset: str
+    revision: str
+    file: str | None = None
+    sha256: Sha256 | None = None
+
+
+class Bench(Section):
+    logs: str | dict[str, str | tuple[str, ...]]
+    """One pattern with `{model}`, or patterns by model, where "*" stands for the others."""
+    label: str | None = None
+    models: tuple[str, ...] | None = None
+    pending: tuple[str, ...] = ()
+    reference: str | None = None
+    k: Count = 0
+    n: Positive | None = None
+    inputs: str | None = None
+    key: str | HubKey | None = None
+    index: str | None = None
+    build: str | None = None
+    builds: dict[str, str] = {}
+    task: str | None = None
+    filter: str | None = None
+    metrics: tuple[str, ...] | None = None
+    protocol: dict[str, Scalar] = {}
+    subsets: dict[str, str | tuple[str, ...]] = {}
+    pairs: tuple[tuple[str, str], ...] = ()
+    margin: Points | None = None
+    max_loss: Points | None = None
+    select: dict[str, Scalar] = {}
+    """Keeps the rows of a speed table that have these settings."""
+    requests: dict[str, Positive] = {}
+    """Splits one server log into named parts, in order, by their counts of requests."""
+    run: RunSettings | None = None
+
+
+class Family(Section):
+    pairs: Annotated[tuple[tuple[str, str], ...], msgspec.Meta(min_length=1)]
+    benches: tuple[str, ...] | None = None
+
+
+class MacroSettings(Section):
+    value: str
+    digits: Digits | None = None
+    sign: bool = False
+    thousands: bool = False

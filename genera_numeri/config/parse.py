@@ -1,0 +1,102 @@
+"""Text to `Config`, with every faulty field reported at its line."""
+
+from __future__ import annotations
+
+import re
+import sys
+import types
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Union, get_args, get_origin
+
+import msgspec
+
+from genera_numeri.config.document import FORMAT, Config
+from genera_numeri.config.places import line_of
+from genera_numeri.config.section import Section
+from genera_numeri.findings import InputError, did_you_mean, error
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+_Where = tuple[str, ...]
+_Problem = tuple[_Where, str, str]
+_SEE = "See docs/numbers-toml.md for the fields."
+
+
+def parse_config(text: str, path: Path) -> Config:
+    raw = _toml(text, path)
+    version = raw.get("format")
+    if isinstance(version, int) and version != FORMAT:
+        message = "this version of genera-numeri does not know the file's format"
+        line, remedy = line_of(text, ["format"]), "Upgrade genera-numeri."
+        raise InputError(
+            error(
+                "format-version", message, path, line, expected=FORMAT, found=version, remedy=remedy
+            )
+        )
+    findings = [
+        error("config-invalid", message, path, line_of(text, where), remedy=remedy)
+        for where, message, remedy in _problems(raw, Config, ())
+    ]
+    if findings:
+        raise InputError(*findings)
+    return msgspec.convert(raw, Config)
+
+
+def _toml(text: str, path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        cause, line = "it is nested too deeply", None
+    except ValueError as failure:
+        place = re.search(r" \(at line (\d+), column \d+\)", str(failure))
+        cause = str(failure).replace(place[0], "") if place else str(failure)
+        line = int(place[1]) if place else None
+    remedy = "Mend the syntax; text goes in quotes, and paths take forward slashes."
+    raise InputError(
+        error("config-syntax", f"this is not valid TOML: {cause}", path, line, remedy=remedy)
+    )
+
+
+def _problems(value: Any, kind: Any, where: _Where) -> Iterator[_Problem]:
+    """msgspec stops at the first fault and hides dictionary keys, so tables are walked here."""
+    inner = list(_inner_problems(value, kind, where))
+    yield from inner
+    if not inner:
+        try:
+            msgspec.convert(value, kind)
+        except msgspec.ValidationError as failure:
+            cause = str(failure).replace("`object", "`table").replace(" | null", "")
+            yield where, f"{'.'.join(where)}: {cause[:1].lower()}{cause[1:]}", _SEE
+
+
+def _inner_problems(value: Any, kind: Any, where: _Where) -> Iterator[_Problem]:
+    for option in get_args(kind) if get_origin(kind) in (Union, types.UnionType) else (kind,):
+        arguments = get_args(option)
+        if isinstance(value, dict) and get_origin(option) is dict:
+            for name, item in value.items():
+                yield from _problems(item, arguments[1], (*where, name))
+        elif isinstance(value, list) and arguments[1:] == (...,):
+            for item in value:
+                yield from _problems(item, arguments[0], where)
+        elif isinstance(value, dict) and not arguments and issubclass(option, Section):
+            yield from _table_problems(value, option, where)
+
+
+def _table_problems(
+    table: dict[str, Any], kind: type[Section], where: _Where
+) -> Iterator[_Problem]:
+    fields = {field.encode_name: field for field in msgspec.structs.fields(kind)}
+    inside = f" in [{'.'.join(where)}]" if where else ""
+    for name, item in table.items():
+        if name in fields:
+            yield from _problems(item, fields[name].type, (*where, name))
+        else:
+            yield (*where, name), f"unknown field {name!r}{inside}", did_you_mean(name, fields)
+    for name, field in fields.items():
+        if field.required and name not in table:
+            remedy = f"Put `format = {FORMAT}` first." if name == "format" and not where else _SEE
+            yield where, f"the field {name!r} is missing{inside}", remedy

@@ -1,0 +1,1 @@
+"""Engines and jobs: new logs from llama.cpp."""
