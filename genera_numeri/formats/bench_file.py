@@ -1,0 +1,236 @@
+"""The three inputs of llama-perplexity's likelihood modes, read as the engine reads them."""
+
+from __future__ import annotations
+
+import codecs
+import hashlib
+import re
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from pathlib import Path
+from typing import Literal
+
+from genera_numeri import limits
+from genera_numeri.files import read_bytes
+from genera_numeri.findings import Finding, InputError, error, raise_errors
+from genera_numeri.formats.text import decode, encoding_of, stand_in
+from genera_numeri.records import Source
+
+Kind = Literal["multiple-choice", "hellaswag", "winogrande"]
+
+MOST_ANSWERS = 100
+"""The engine refuses a task with more."""
+MOST_FAULTS = 20
+"""A file with more faulty tasks than this is the wrong file, and listing them helps nobody."""
+
+_REBUILD = "Download the file again, or rebuild it with `genera-numeri bench build`."
+# The engine's idea of a CSV field: commas count only outside quotes, and quotes are never escaped.
+_FIELD = r'((?:[^,"]|"[^"]*")*),'
+_WINOGRANDE_ROW = re.compile(_FIELD * 4 + "(.*)")
+_WINOGRANDE_ANSWER = re.compile(r"\s*([12])(?!\d)")
+
+
+@dataclass(frozen=True)
+class Task:
+    """One question. In Winogrande the question is a sentence with `_` where an answer goes."""
+
+    question: str
+    answers: tuple[str, ...]
+    labels: tuple[int, ...]
+    """1 for a right answer, 0 for a wrong one."""
+
+    @classmethod
+    def of(cls, question: str, answers: Sequence[str], gold: int) -> Task:
+        return cls(question, tuple(answers), tuple(int(i == gold) for i in range(len(answers))))
+
+    @property
+    def gold(self) -> int:
+        """The first right answer, counted from 0, or -1 with none."""
+        return self.labels.index(1) if 1 in self.labels else -1
+
+
+@dataclass(frozen=True)
+class BenchFile:
+    source: Source
+    kind: Kind
+    tasks: tuple[Task, ...]
+
+    def texts(self, task: Task) -> list[str]:
+        """The whole strings that the engine tokenizes, one for each answer."""
+        if self.kind == "winogrande":
+            return [task.question.replace("_", answer, 1) for answer in task.answers]
+        return [f"{task.question} {answer}" for answer in task.answers]
+
+
+def read_bench_file(path: Path) -> BenchFile:
+    """Read any of the three, told apart by content. What the engine would misread is an error."""
+    data = read_bytes(path, limits.TEXT_BYTES)
+    if finding := stand_in(path, data[:512]):
+        raise InputError(finding)
+    source = Source(path, hashlib.sha256(data).hexdigest())
+    if b"\0" in data[:8] and encoding_of(data) == "utf-8-sig":
+        return BenchFile(source, "multiple-choice", decode_tasks(data, path))
+    content = decode(data)
+    kind = kind_of_text(content)
+    if kind is None:
+        message = "this is no multiple-choice .bin, HellaSwag text or Winogrande CSV"
+        remedy = "Make a bench file with `genera-numeri bench build`."
+        raise InputError(error("bench-unknown", message, path, remedy=remedy))
+    if flaw := _misread(data, kind):
+        remedy = f"Make a clean copy with `genera-numeri bench build {kind} --source FILE`."
+        raise InputError(error("bench-misread", flaw, path, remedy=remedy))
+    parse = parse_hellaswag if kind == "hellaswag" else parse_winogrande
+    return BenchFile(source, kind, parse(content, path))
+
+
+def kind_of_text(content: str) -> Kind | None:
+    lines = [line for line in content[:100_000].split("\n") if line.strip()]
+    if len(lines) > 1 and lines[1].strip() in ("0", "1", "2", "3"):
+        return "hellaswag"
+    return "winogrande" if any(map(_winogrande_task, lines[:5])) else None
+
+
+def _misread(data: bytes, kind: Kind) -> str | None:
+    if encoding_of(data) != "utf-8-sig":
+        return "the file is not UTF-8, which is all that the engine reads"
+    if kind == "winogrande":
+        unread = not data.endswith(b"\n") and data.rpartition(b"\n")[2].strip()
+        return "the last row has no line ending, so the engine would drop it" if unread else None
+    if b"\r" in data or data.startswith(codecs.BOM_UTF8):
+        return "the engine would score this file's CR line endings or byte-order mark as text"
+    if b"\n\n" in data or data.startswith(b"\n"):
+        return "the engine would count this file's blank lines among the six of a task"
+    return None
+
+
+def encode_tasks(tasks: Sequence[Task]) -> bytes:
+    """The bytes of a multiple-choice `.bin`."""
+    bodies = [_encode_task(task) for task in tasks]
+    offsets = list(accumulate(map(len, bodies), initial=4 + 4 * len(tasks)))[:-1]
+    return struct.pack(f"<{1 + len(tasks)}I", len(tasks), *offsets) + b"".join(bodies)
+
+
+def _encode_task(task: Task) -> bytes:
+    def string(text: str) -> bytes:
+        data = text.encode()
+        return struct.pack("<I", len(data)) + data
+
+    count = len(task.answers)
+    head = string(task.question) + struct.pack("<I", count)
+    return head + b"".join(map(string, task.answers)) + struct.pack(f"<{count}iI", *task.labels, 0)
+
+
+class _Cursor:
+    def __init__(self, data: bytes) -> None:
+        self.data, self.at = data, 0
+
+    def take(self, size: int) -> bytes:
+        if size > len(self.data) - self.at:
+            raise ValueError("is cut off")
+        self.at += size
+        return self.data[self.at - size : self.at]
+
+    def number(self) -> int:
+        return int.from_bytes(self.take(4), "little")
+
+    def string(self) -> str:
+        try:
+            return self.take(self.number()).decode()
+        except UnicodeDecodeError:
+            raise ValueError("holds bytes that are not UTF-8") from None
+
+    def answers(self) -> tuple[tuple[str, ...], tuple[int, ...]]:
+        if (count := self.number()) > MOST_ANSWERS:
+            raise ValueError(f"has {count:,} answers, and the engine takes {MOST_ANSWERS}")
+        texts = tuple(self.string() for _ in range(count))
+        return texts, struct.unpack(f"<{count}i", self.take(4 * count))
+
+
+def decode_tasks(data: bytes, path: Path) -> tuple[Task, ...]:
+    cursor, place = _Cursor(data), "the table of tasks"
+    tasks = []
+    try:
+        if not (count := cursor.number()):
+            raise ValueError("is empty")
+        for row, (offset,) in enumerate(struct.iter_unpack("<I", cursor.take(4 * count))):
+            place = f"task {row} of {count:,}, counted from 0,"
+            # The engine reads a whole file in sequence but a sample of it by these offsets.
+            if offset != cursor.at:
+                raise ValueError("is not where the table says")
+            task = Task(cursor.string(), *cursor.answers())
+            cursor.answers()  # A second set, for several right answers, which the engine ignores.
+            if not (task.question and task.answers and all(task.answers)):
+                raise ValueError("has an empty question or answer, at which the engine aborts")
+            tasks.append(task)
+        if cursor.at != len(data):
+            raise ValueError("is followed by bytes that belong to no task")
+    except ValueError as flaw:
+        raise InputError(error("bench-damaged", f"{place} {flaw}", path, remedy=_REBUILD)) from None
+    return tuple(tasks)
+
+
+def parse_hellaswag(content: str, path: Path) -> tuple[Task, ...]:
+    lines = [(n, line) for n, line in enumerate(content.split("\n"), 1) if line.strip()]
+    tasks = []
+    for start in range(0, len(lines), 6):
+        numbers, texts = zip(*lines[start : start + 6], strict=True)
+        if len(texts) < 6 or texts[1].strip() not in ("0", "1", "2", "3"):
+            message = "this task is not six lines: context, answer from 0 to 3, four endings"
+            raise InputError(error("bench-damaged", message, path, numbers[0], remedy=_REBUILD))
+        tasks.append(Task.of(texts[0], texts[2:], int(texts[1])))
+    return tuple(tasks)
+
+
+def encode_hellaswag(tasks: Sequence[Task]) -> bytes:
+    lines = (line for task in tasks for line in (task.question, task.gold, *task.answers))
+    return "".join(f"{line}\n" for line in lines).encode()
+
+
+def _winogrande_task(line: str) -> Task | None:
+    if not (row := _WINOGRANDE_ROW.match(line)):
+        return None
+    _, sentence, first, second, answer = row.groups()
+    if sentence.startswith('"'):
+        sentence = sentence[1:-1]
+    gold = _WINOGRANDE_ANSWER.match(answer)
+    if not gold or "_" not in sentence:
+        return None
+    return Task.of(sentence, (first, second), int(gold[1]) - 1)
+
+
+def parse_winogrande(content: str, path: Path) -> tuple[Task, ...]:
+    """Lines before the first task are headings, unless they start with an index."""
+    tasks: list[Task] = []
+    faults: list[Finding] = []
+    for number, line in enumerate(content.split("\n"), 1):
+        if task := _winogrande_task(line):
+            tasks.append(task)
+        elif line.strip() and (tasks or re.match(r"\d+,", line)) and len(faults) < MOST_FAULTS:
+            faults.append(
+                error(
+                    "bench-damaged",
+                    "the engine would skip this row",
+                    path,
+                    number,
+                    expected="index, sentence with _, two choices, answer 1 or 2",
+                    remedy="Correct the row or remove it.",
+                )
+            )
+    raise_errors(faults)
+    return tuple(tasks)
+
+
+def encode_winogrande(tasks: Sequence[Task]) -> bytes:
+    """Raises ValueError for a task that the engine's own kind of CSV cannot hold."""
+    lines = []
+    for row, task in enumerate(tasks):
+        for sentence in (task.question, f'"{task.question}"'):
+            line = ",".join((str(row), sentence, *task.answers, str(task.gold + 1)))
+            if "\n" not in line and _winogrande_task(line) == task:
+                lines.append(line + "\n")
+                break
+        else:
+            raise ValueError(row)
+    return "".join(lines).encode()
