@@ -1,0 +1,242 @@
+"""Job records: what `measure` keeps beside a log, and what that proves about the log."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from genera_numeri import limits
+from genera_numeri.files import read_bytes
+from genera_numeri.findings import Finding, InputError, error, raise_errors, warning
+from genera_numeri.formats.text import decode, stand_in
+from genera_numeri.records import Record, Run, Source
+
+FORMAT = 1
+SUFFIX = ".job.json"
+QUESTION_SUITES = ("multiple-choice", "hellaswag", "winogrande")
+"""The suites in which llama-perplexity prints a row for each question of a bench file."""
+
+_RESTORE = "Restore the file as `genera-numeri measure` wrote it, or measure again."
+
+
+class Hashed(msgspec.Struct, frozen=True):
+    name: str
+    bytes: int
+    sha256: str
+
+
+class Build(msgspec.Struct, frozen=True):
+    commit: str | None
+    version: str
+    program: Hashed
+    libraries: tuple[Hashed, ...]
+
+
+class Device(msgspec.Struct, frozen=True):
+    backend: str
+    name: str
+    description: str
+    gpu: bool
+    """False for the CPU, and for a software driver that only presents itself as a GPU."""
+
+
+class JobRecord(msgspec.Struct, frozen=True, kw_only=True):
+    format: int
+    tool: str
+    suite: str
+    bench: str
+    blocks: int
+    """How many jobs make up this model's run of the bench."""
+    model: str
+    command: tuple[str, ...]
+    client: tuple[str, ...] = ()
+    """The command that sent the requests, where `command` is a server."""
+    environment: dict[str, str]
+    settings: dict[str, str]
+    """What moves the results, under the names that the engine gives it."""
+    engine: Build
+    device: Device
+    weights: tuple[Hashed, ...]
+    """The model file, then its other shards and its draft."""
+    inputs: tuple[Hashed, ...]
+    base: Hashed | None = None
+    outputs: dict[str, str]
+    """The sha256 of each file that the job left, by its path from the folder of this record."""
+    rows: int | None
+    started: str
+    finished: str
+    seconds: float
+
+
+class _Header(msgspec.Struct):
+    format: int
+
+
+def encode(job: JobRecord) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(job), indent=2) + b"\n"
+
+
+def load(path: Path) -> tuple[JobRecord, Source]:
+    data = read_bytes(path, limits.CONFIG_BYTES)
+    if finding := stand_in(path, data[:512]):
+        raise InputError(finding)
+    text = decode(data)
+    try:
+        version = msgspec.json.decode(text, type=_Header).format
+        job = msgspec.json.decode(text, type=JobRecord) if version == FORMAT else None
+    except (msgspec.DecodeError, RecursionError) as failure:
+        message = f"this job record cannot be read: {failure}"
+        raise InputError(error("job-damaged", message, path, remedy=_RESTORE)) from None
+    if job is None:
+        message = "this job record has a format that this version does not know"
+        remedy = "Upgrade genera-numeri."
+        raise InputError(
+            error("job-format", message, path, expected=FORMAT, found=version, remedy=remedy)
+        )
+    if not job.weights:
+        message = "this job record names no model file"
+        raise InputError(error("job-damaged", message, path, remedy=_RESTORE))
+    return job, Source(path, hashlib.sha256(data).hexdigest())
+
+
+def record_of(path: Path) -> Path | None:
+    """The record of job X covers X.log, X.err, X.server.log and the files in the folder X."""
+    stems = [path.with_suffix("")] if path.suffix in (".log", ".err") else []
+    if path.name.endswith(".server.log"):
+        stems.append(path.with_name(path.name.removesuffix(".server.log") or path.name))
+    if path.suffix in (".json", ".jsonl") and path.absolute().parent.name:
+        stems.append(path.parent if path.parent.name else path.absolute().parent)
+    candidates = (stem.with_name(f"{stem.name}.log{SUFFIX}") for stem in stems)
+    return next((candidate for candidate in candidates if candidate.exists()), None)
+
+
+def jobs_among(sources: Sequence[Source]) -> list[JobRecord]:
+    """The records that `attach` added to these sources."""
+    return [load(source.path)[0] for source in sources if source.path.name.endswith(SUFFIX)]
+
+
+def differences(ours: JobRecord, theirs: JobRecord) -> Iterator[tuple[str, str, str]]:
+    """What the blocks of one run must share, and these do not: (what, ours, theirs)."""
+    first, second = conditions(ours), conditions(theirs)
+    for what in {**first, **second}:
+        if first.get(what) != second.get(what):
+            yield what, first.get(what, "none"), second.get(what, "none")
+
+
+def conditions(job: JobRecord) -> dict[str, str]:
+    binaries = (job.engine.program, *job.engine.libraries)
+    # Which card of several a scheduler hands out is no property of the run.
+    variables = {
+        name: value
+        for name, value in job.environment.items()
+        if name.startswith("GGML_") and not name.endswith("_VISIBLE_DEVICES")
+    }
+    return {
+        "suite": job.suite,
+        "model file": fingerprint(job.weights),
+        "engine": hashlib.sha256(fingerprint(binaries).encode()).hexdigest()[:16],
+        "backend": job.device.backend,
+        **job.settings,
+        **variables,
+    }
+
+
+def fingerprint(files: Sequence[Hashed]) -> str:
+    return ",".join(file.sha256 for file in files)
+
+
+def attach(record: Record) -> Record:
+    """Check a record against the job records beside its files, and add what they prove."""
+    owners = {source.path: record_of(source.path) for source in record.sources}
+    loaded = {path: load(path) for path in dict.fromkeys(owners.values()) if path}
+    if not loaded:
+        return record
+    jobs = {path: job for path, (job, _) in loaded.items()}
+    findings = [
+        finding
+        for source in record.sources
+        if (owner := owners[source.path])
+        for finding in _check_hash(source, owner, jobs[owner])
+    ]
+    findings += _check_blocks(jobs)
+    raise_errors(findings)
+    added = tuple(source for _, source in loaded.values())
+    runs = []
+    for run in record.runs:
+        rows = dict.fromkeys(run.source_of_row.tolist())
+        own = [owners.get(run.sources[index].path) for index in rows]
+        if any(own) and not all(own):
+            message = "only some blocks of this run have a job record, so these prove nothing"
+            findings.append(warning("job-missing", message, run.sources[0].path, remedy=_RESTORE))
+        elif paths := [path for path in dict.fromkeys(own) if path]:
+            findings += _check_run(run, [jobs[path] for path in paths], paths[0])
+            run = _proven(run, [loaded[path] for path in paths])
+        runs.append(run)
+    raise_errors(findings)
+    commits = {job.engine.commit for job in jobs.values()}
+    models = {job.weights[0].name for job in jobs.values()}
+    return replace(
+        record,
+        sources=record.sources + added,
+        runs=tuple(runs),
+        values=tuple(replace(value, sources=value.sources + added) for value in record.values),
+        model=models.pop() if len(models) == 1 else record.model,
+        build=(commits.pop() if len(commits) == 1 else None) or record.build,
+        findings=record.findings + tuple(dict.fromkeys(findings)),
+    )
+
+
+def _check_hash(source: Source, owner: Path, job: JobRecord) -> Iterator[Finding]:
+    name = source.path.absolute().relative_to(owner.absolute().parent).as_posix()
+    # A log may be renamed along with its record; only its bytes count.
+    if source.sha256 not in job.outputs.values():
+        yield error(
+            "job-output-changed",
+            f"this is not a file that the job of {owner.name} wrote",
+            source.path,
+            expected=f"sha256 {job.outputs[name]}" if name in job.outputs else None,
+            found=source.sha256,
+            remedy=_RESTORE,
+        )
+
+
+def _check_blocks(jobs: dict[Path, JobRecord]) -> Iterator[Finding]:
+    """Only runs in blocks are held together: a served bench is two jobs that differ on purpose."""
+    blocks = [(path, job) for path, job in jobs.items() if job.suite in QUESTION_SUITES]
+    for path, job in blocks[1:]:
+        for what, expected, found in differences(blocks[0][1], job):
+            yield error(
+                "job-blocks-differ",
+                f"this block was measured with another {what} than {blocks[0][0].name}",
+                path,
+                expected=expected,
+                found=found,
+                remedy="Measure all the blocks of a run with one model, engine and set of options.",
+            )
+
+
+def _check_run(run: Run, jobs: Sequence[JobRecord], path: Path) -> Iterator[Finding]:
+    rows = sum(job.rows or 0 for job in jobs)
+    if rows != len(run):
+        message = "the log does not hold the questions that its job scored"
+        yield error("job-rows", message, path, expected=rows, found=len(run), remedy=_RESTORE)
+    if len(jobs) < jobs[0].blocks:
+        message = f"only {len(jobs)} of the {jobs[0].blocks} blocks of {jobs[0].bench} were read"
+        remedy = "Name all the blocks to get the figures of the whole bench."
+        yield warning("job-blocks-missing", message, path, remedy=remedy)
+
+
+def _proven(run: Run, loaded: Sequence[tuple[JobRecord, Source]]) -> Run:
+    first = loaded[0][0]
+    inputs = fingerprint([file for job, _ in loaded for file in job.inputs])
+    return replace(
+        run,
+        sources=run.sources + tuple(source for _, source in loaded),
+        whole=True,
+        identity={**run.identity, "input": inputs} if inputs else run.identity,
+        protocol={**run.protocol, **first.settings, "backend": first.device.backend},
+    )
