@@ -1,0 +1,1 @@
+"""Model files by their hashes: hashing, comparing, and the manifest that stands in for them."""
