@@ -1,0 +1,101 @@
+"""Paths inside a bundle: its own files' names, patterns, and what may be opened."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from genera_numeri.findings import Finding, error
+
+CHECKSUMS = "SHA256SUMS"
+MODEL_CHECKSUMS = "SHA256SUMS.models"
+INVENTORY = "BENCH_FILES.tsv"
+THIRD_PARTY = "THIRD_PARTY.md"
+REDACTION = "REDACTION.md"
+CONFIG = "numbers.toml"
+
+COMPANIONS = frozenset({CHECKSUMS, MODEL_CHECKSUMS, INVENTORY, THIRD_PARTY})
+"""What sealing writes. The inventory lists none of them, or the hashes would form a circle."""
+
+
+def bundle_path(listed: str) -> str | None:
+    """A listed path in its one spelling, or None if it names no file inside the bundle."""
+    parts = [part for part in listed.split("/") if part not in ("", ".")]
+    if not parts or ".." in parts or "\0" in listed or re.match(r"/|[A-Za-z]:/", listed):
+        return None
+    # Windows has a second separator, and drives and streams after a colon.
+    if os.name == "nt" and re.search(r"[\\:]", listed):
+        return None
+    return "/".join(parts)
+
+
+def outside(listed: str, file: Path, line: int | None) -> Finding:
+    message = f"the path {listed!r} leaves the bundle, so it was not opened"
+    remedy = "List each file by its path from the bundle's folder, with no '..'."
+    return error("path-outside", message, file, line, remedy=remedy)
+
+
+def matches(name: str, patterns: Iterable[str], *, or_below: bool = False) -> bool:
+    """Whether a pattern names this path or a folder above it.
+
+    With `or_below`, also whether it could name something below this folder.
+    """
+    parts = name.split("/")
+    return any(_matches(parts, _pieces(pattern), or_below) for pattern in patterns)
+
+
+def _pieces(pattern: str) -> list[str]:
+    return [piece for piece in pattern.split("/") if piece not in ("", ".")]
+
+
+def _matches(parts: Sequence[str], pieces: Sequence[str], or_below: bool) -> bool:
+    # All positions advance together: backtracking over several "**" could take for ever.
+    reached = {0}
+    for part in [*parts, None]:
+        for at, piece in enumerate(pieces):
+            if at in reached and piece == "**":
+                reached.add(at + 1)
+        if len(pieces) in reached:
+            return True
+        if part is not None:
+            reached = {
+                at + (pieces[at] != "**")
+                for at in reached
+                if part == pieces[at] or fnmatchcase(part, pieces[at])
+            }
+    return or_below and bool(reached)
+
+
+def link_fault(root: Path, name: str) -> Finding | None:
+    """Why a file cannot be opened as part of the bundle. `root` has no link in it."""
+    path = root / name
+    target = Path(os.path.realpath(path))
+    if target == path:
+        return None
+    cached = _is_blob_of(path, target)
+    if not cached and not target.is_relative_to(root):
+        if target.parent.name == "blobs" and not os.path.exists(target):
+            return _broken_cache_link(path)
+        message = "this is a link that leaves the bundle, so it was not opened"
+        remedy = "Put the file itself in the bundle (`cp -L`)."
+        return error("link-outside", message, path, found=target, remedy=remedy)
+    if os.path.islink(path) and not os.path.exists(target):
+        if target.parent.name == "blobs":
+            return _broken_cache_link(path)
+        remedy = "Restore the file that it points to."
+        return error("link-broken", "this is a link to nothing", path, found=target, remedy=remedy)
+    return None
+
+
+def _is_blob_of(path: Path, target: Path) -> bool:
+    """In the Hugging Face cache, `REPO/snapshots/REVISION/…` links to `REPO/blobs/HASH`."""
+    return target.parent.name == "blobs" and target.parent.parent / "snapshots" in path.parents
+
+
+def _broken_cache_link(path: Path) -> Finding:
+    message = "this is a link into a Hugging Face cache, and the blob behind it is not there"
+    remedy = "Copy the snapshot with `cp -rL`, or download it with `hf download --local-dir`."
+    return error("cache-link", message, path, remedy=remedy)
