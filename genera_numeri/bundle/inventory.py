@@ -96,7 +96,9 @@ def format_inventory(entries: Iterable[Entry]) -> str:
         shipped = {True: "yes", False: "no", None: ""}[entry.shipped]
         words = [entry.licence, shipped, entry.source, entry.recipe, entry.notice]
         words += [entry.others.get(name, "") for name in others]
-        table.writerow([path, entry.bytes, entry.sha256, entry.original_sha256, *map(_inert, words)])
+        table.writerow(
+            [path, entry.bytes, entry.sha256, entry.original_sha256, *map(_inert, words)]
+        )
     return output.getvalue()
 
 

@@ -2,20 +2,100 @@
 
 from __future__ import annotations
 
-from genera_numeri.config.section import Section
+import re
+from collections.abc import Iterable
+from typing import Annotated, Literal
+
+import msgspec
+
+from genera_numeri.config.section import Count, Positive, Section, Sha256
+
+Commit = Annotated[str, msgspec.Meta(pattern="^[0-9a-fA-F]{7,64}$")]
+Variable = Annotated[str, msgspec.Meta(pattern="^[A-Za-z_][A-Za-z0-9_]*$")]
+
+
+def _require_inside(patterns: Iterable[str]) -> None:
+    for pattern in patterns:
+        if not pattern or ".." in pattern.split("/") or re.match(r"/|[A-Za-z]:|.*\\", pattern):
+            raise ValueError(f"{pattern!r} is no path from the bundle's folder with '/' in it")
+
+
+class Terms(Section):
+    """The licence of some files, and whose they are."""
+
+    files: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
+    licence: str
+    source: str = ""
+    notice: str = ""
+
+    def __post_init__(self) -> None:
+        _require_inside(self.files)
+
+
+class NotShipped(Section):
+    path: str
+    sha256: Sha256
+    bytes: Count | None = None
+    licence: str = ""
+    source: str = ""
+    recipe: str = ""
+    """The name that `bench build` rebuilds it by."""
+
+    def __post_init__(self) -> None:
+        _require_inside([self.path])
 
 
 class Bundle(Section):
-    pass
+    include: tuple[str, ...] = ()
+    """Empty for everything."""
+    exclude: tuple[str, ...] = ()
+    models: tuple[str, ...] = ()
+    """Large files, which go in a list of their own that is checked on request."""
+    verbatim: tuple[str, ...] = ("bench",)
+    """Never redacted: these are pinned by their hashes, and their text is other people's."""
+    licence: str = ""
+    licences: tuple[Terms, ...] = ()
+    not_shipped: tuple[NotShipped, ...] = ()
+
+    def __post_init__(self) -> None:
+        _require_inside((*self.include, *self.exclude, *self.models, *self.verbatim))
+        paths = [entry.path for entry in self.not_shipped]
+        if len(set(paths)) < len(paths):
+            raise ValueError("a path is in not_shipped twice")
 
 
 class Replay(Section):
-    pass
+    commit: Commit
+    """The one that the paper cites."""
+
+
+class Selection(Section):
+    first: Positive
+    field: str = "text"
+    skip: Literal["none", "empty", "blank"] = "empty"
+    sha256: Sha256 | None = None
 
 
 class Resource(Section):
-    pass
+    repo: str | None = None
+    revision: str | None = None
+    url: str | None = None
+    file: str | None = None
+    """Its path in `repo`."""
+    sha256: Sha256 | None = None
+    """Of the local file, so after unpacking if it is kept unpacked."""
+    env: Variable | None = None
+    """The variable that holds its local path."""
+    path: str | None = None
+    """Where it is when that variable is not set."""
+    selections: dict[str, Selection] = {}
+
+    def __post_init__(self) -> None:
+        if not (self.revision or self.url or self.sha256):
+            raise ValueError("a resource is pinned by a revision, a url or a sha256")
+        _require_inside(name for name in (self.repo, self.file) if name is not None)
 
 
 class Environment(Section):
-    pass
+    versions: dict[str, str] = {}
+    """By the name of a Python package, and "python" for the interpreter."""
