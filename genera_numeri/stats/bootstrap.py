@@ -1,8 +1,4 @@
-"""The resampling itself: the sums of many columns over the same random draws of rows.
-
-Each resample is drawn once and gathers up to 32 columns at a time. No matrix product is used,
-because the order in which BLAS adds depends on its threads and on the processor.
-"""
+"""The resampling itself: the sums of many columns over the same random draws of rows."""
 
 from __future__ import annotations
 
@@ -18,16 +14,11 @@ from numpy.typing import NDArray
 from genera_numeri import limits
 from genera_numeri.files import worker_count
 from genera_numeri.findings import Finding, UsageError, error, warning
-from genera_numeri.records import Floats, Integers
+from genera_numeri.records import Floats
+from genera_numeri.stats.lanes import pack
 
 CHUNK_INDICES = 1 << 17
 """Indices drawn at a time: enough to hide Python's overhead, few enough to stay in cache."""
-
-_ROW_BYTES = 32
-"""The widest row that `numpy.take` copies by a fast path."""
-
-_GROUP = 255
-"""How many 0/1 outcomes can be added in a lane of one byte before it overflows."""
 
 _KNOWN_DRAWS = [10413, 9534, 3030, 6027]
 
@@ -88,7 +79,7 @@ def resampled_sums(
     `threads` and `chunk_indices` change no bit of the result, and neither do the other columns.
     """
     n, resamples = len(columns[0]), resampling.resamples
-    tables = _pack(columns)
+    tables = pack(columns)
     sums = np.empty((resamples, len(columns)))
     step = min(max(1, chunk_indices // n), resamples)
     starts = range(0, resamples, step)
@@ -97,7 +88,7 @@ def resampled_sums(
     turn, stop = threading.Lock(), threading.Event()
 
     def work() -> None:
-        scratch = np.empty(step * n * _ROW_BYTES, dtype=np.uint8)
+        scratch = np.empty(step * max(table.rows.nbytes for table in tables), dtype=np.uint8)
         while not stop.is_set():
             # There is one stream, so threads take turns to draw, and add up side by side.
             with turn:
@@ -118,43 +109,3 @@ def resampled_sums(
     for future in futures:
         future.result()
     return sums
-
-
-@dataclass(frozen=True, eq=False)
-class _Table:
-    """Some columns side by side, in rows of 8, 16 or 32 bytes: bytes for 0/1, else floats."""
-
-    rows: NDArray[Any]
-    places: list[int]
-
-    def sums(self, drawn: Integers, scratch: NDArray[np.uint8]) -> NDArray[Any]:
-        count, n = drawn.shape
-        lane, width = self.rows.dtype, self.rows.shape[1]
-        gathered = scratch[: count * self.rows.nbytes].view(lane).reshape(count, n, width)
-        # The indices are in range; any mode but "raise" spares a copy of the output.
-        self.rows.take(drawn, axis=0, out=gathered, mode="clip")
-        # Eight byte lanes are added as one integer, and widened before one of them can overflow.
-        words = gathered.view(np.uint64) if lane == np.uint8 else gathered
-        group = min(_GROUP, n)
-        whole = n - n % group
-        groups = words[:, :whole].reshape(count, group, -1).sum(axis=1).view(lane)
-        parts = np.concatenate([groups.reshape(count, -1, width), gathered[:, whole:]], axis=1)
-        total: NDArray[Any] = parts.sum(axis=1, dtype=np.uint32 if lane == np.uint8 else lane)
-        return total[:, : len(self.places)]
-
-
-def _pack(columns: Sequence[NDArray[Any]]) -> list[_Table]:
-    binary = [bool(((column == 0) | (column == 1)).all()) for column in columns]
-    tables = []
-    # Floats take two lanes at least: NumPy would add a lone column in another order.
-    for lane, narrowest in ((np.dtype(np.uint8), 8), (np.dtype(np.float64), 2)):
-        chosen = [place for place, small in enumerate(binary) if small == (lane == np.uint8)]
-        most = _ROW_BYTES // lane.itemsize
-        for first in range(0, len(chosen), most):
-            places = chosen[first : first + most]
-            width = max(narrowest, 1 << (len(places) - 1).bit_length())
-            rows = np.zeros((len(columns[0]), width), dtype=lane)
-            for position, place in enumerate(places):
-                rows[:, position] = columns[place]
-            tables.append(_Table(rows, places))
-    return tables
