@@ -14,12 +14,21 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from genera_numeri.files import Progress, sha256_of, worker_count, write_files
-from genera_numeri.findings import Finding, InputError, UsageError, did_you_mean, error, gathering
+from genera_numeri.findings import (
+    Finding,
+    InputError,
+    UsageError,
+    did_you_mean,
+    error,
+    gathering,
+    warning,
+)
 from genera_numeri.measure.engine_source import (
     Revision,
     Source,
     copy_source,
     environment_without_git,
+    parse_commit,
     read_source,
     revision_of,
 )
@@ -96,6 +105,7 @@ def plan_build(
 ) -> BuildPlan:
     """Make every check that needs no compiler. Nothing is written."""
     flags = _flags(backend, defines)
+    commit = parse_commit(commit)
     source = read_source(folder)
     findings = _check_out(folder, out)
     # CMake would only warn, and build for the CPU.
@@ -108,7 +118,9 @@ def plan_build(
     if findings:
         raise InputError(*findings)
     extra = ("llama-gguf-hash",) if (folder / "examples" / "gguf-hash").is_dir() else ()
-    return BuildPlan(source, revision, backend, out, flags, PROGRAMS + extra, jobs or worker_count())
+    return BuildPlan(
+        source, revision, backend, out, flags, PROGRAMS + extra, jobs or worker_count()
+    )
 
 
 def run_build(plan: BuildPlan, progress: Progress | None = None) -> dict[str, Any]:
@@ -118,11 +130,15 @@ def run_build(plan: BuildPlan, progress: Progress | None = None) -> dict[str, An
         raise InputError(error("cmake-missing", "cmake is not on PATH", remedy=remedy))
     try:
         plan.out.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=_WORK, dir=plan.out) as name:
+        with tempfile.TemporaryDirectory(
+            prefix=_WORK, dir=plan.out, ignore_cleanup_errors=True
+        ) as name:
             work = Path(name).resolve()
             copy_source(plan.source, plan.revision, work / "source")
             with (plan.out / "build.log").open("wb", buffering=0) as log:
-                for step, command in zip(("configure", "compile"), plan.commands(work), strict=True):
+                for step, command in zip(
+                    ("configure", "compile"), plan.commands(work), strict=True
+                ):
                     if status := _run(command, work, log, progress):
                         raise InputError(_failure(plan, step, status, work))
             return _publish(plan, work)
@@ -131,6 +147,21 @@ def run_build(plan: BuildPlan, progress: Progress | None = None) -> dict[str, An
         remedy = "Check the permissions and the free space."
         place = failure.filename or plan.out
         raise InputError(error("build-failed", message, place, remedy=remedy)) from None
+
+
+def check_start(plan: BuildPlan) -> list[Finding]:
+    """Warnings only: a cluster's login node builds for devices whose drivers it may lack."""
+    program = plan.out.absolute() / "bin" / PROGRAMS[0]
+    try:
+        run = subprocess.run([program, "--version"], capture_output=True, timeout=60, check=True)
+    except (OSError, subprocess.SubprocessError):
+        remedy = "Run it with --version to see why."
+        return [warning("engine-does-not-start", "it does not run here", program, remedy=remedy)]
+    if (commit := plan.revision.commit[:7]).encode() in run.stdout + run.stderr:
+        return []
+    message = f"its --version does not name the commit {commit}"
+    remedy = "Take the commit from engine.json, not from its logs."
+    return [warning("engine-commit-unreported", message, program, remedy=remedy)]
 
 
 def _flags(backend: str, defines: Sequence[str]) -> tuple[str, ...]:
@@ -191,8 +222,12 @@ def _failure(plan: BuildPlan, step: str, status: int, work: Path) -> Finding:
     cause = f"status {status}"
     if first is not None:
         # CMake gives the place on one line and the reason on the next.
-        said = lines[first + 1 : first + 3] if lines[first].rstrip().endswith(":") else [lines[first]]
-        cause = " ".join(" ".join(said).replace(f"{work / 'source'}/", "").split())[:300].rstrip(".")
+        said = (
+            lines[first + 1 : first + 3] if lines[first].rstrip().endswith(":") else [lines[first]]
+        )
+        cause = " ".join(" ".join(said).replace(f"{work / 'source'}/", "").split())[:300].rstrip(
+            "."
+        )
     remedy = f"The {plan.backend} backend needs {_NEEDS[plan.backend]}."
     if step == "compile":
         remedy = "Read the log from there; if memory ran out, lower --jobs."

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shutil
+import stat
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,18 +54,28 @@ def read_source(folder: Path) -> Source:
             )
         )
     ggml = folder / "ggml" / "CMakeLists.txt"
+    # Before ggml had a folder of its own, the programs and options had other names too.
     options = re.findall(r"option\s*\(\s*(GGML_\w+)", _text(ggml)) if ggml.is_file() else []
+    if not options:
+        message = "this llama.cpp is too old: it has no ggml/CMakeLists.txt with options"
+        remedy = "Check out a commit from July 2024 or later."
+        raise InputError(error("source-too-old", message, folder, remedy=remedy))
     patch = insert_mclp(_text(folder / found), folder / found)
     return Source(folder, found, patch, frozenset(options))
 
 
-def revision_of(folder: Path, declared: str | None = None) -> Revision:
-    """The tree's own commit, never that of a repository around it."""
+def parse_commit(declared: str | None) -> str | None:
     if declared is not None and not re.fullmatch(r"[0-9a-fA-F]{7,40}", declared):
         message, wanted = "--commit is not a commit", "7 to 40 hexadecimal digits"
         remedy = "Give the commit's hash, not a tag or a build number."
-        raise UsageError(error("bad-commit", message, expected=wanted, found=declared, remedy=remedy))
-    declared = declared and declared.lower()
+        raise UsageError(
+            error("bad-commit", message, expected=wanted, found=declared, remedy=remedy)
+        )
+    return declared and declared.lower()
+
+
+def revision_of(folder: Path, declared: str | None = None) -> Revision:
+    """The tree's own commit, never that of a repository around it."""
     commit = _git(folder, "rev-parse", "--verify", "HEAD") if (folder / ".git").exists() else None
     if not commit:
         if declared:
@@ -95,8 +106,8 @@ def copy_source(source: Source, revision: Revision, target: Path) -> None:
             or Path(parent, name, "pyvenv.cfg").is_file()
         ]
 
-    # Links are followed, or an edit of the copy could reach the original through one. Modes are
-    # not kept, or a read-only tree would give a copy that cannot be edited.
+    # Links are followed, or an edit of the copy could reach the original through one. And
+    # unlike shutil.copytree, this gives a copy that can be edited from a tree that is read-only.
     for parent, folders, files in os.walk(source.folder, followlinks=True):
         skipped = left_out(parent, folders + files)
         here = Path(parent).resolve()
@@ -110,6 +121,7 @@ def copy_source(source: Source, revision: Revision, target: Path) -> None:
         for name in files:
             if name not in skipped and (here / name).is_file():
                 shutil.copyfile(here / name, copy / name)
+                (copy / name).chmod((here / name).stat().st_mode | stat.S_IWUSR)
     (target / source.perplexity).write_bytes(source.patch.text.encode("utf-8", "surrogateescape"))
     # Every version takes its commit from this file; only later ones take it from an option.
     if (info := target / "cmake" / "build-info.cmake").is_file():

@@ -71,7 +71,7 @@ def insert_mclp(text: str, path: Path) -> Patch:
     """Add the lines to the text of perplexity.cpp, unless it prints MCLP already."""
     text = text.replace("\r\n", "\n")
     code = _COMMENT.sub(lambda found: found[1] or re.sub(r"[^\n]", " ", found[0]), text)
-    if re.search(r'"MCLP(?:\\t|")', code):
+    if re.search(r'"(?:\\n)?MCLP(?:\\t|\t|")', code):
         return Patch(text, None)
     banner, *_, running = _find_anchors(code, path)
     printer = running[1]
