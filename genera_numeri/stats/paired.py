@@ -73,7 +73,8 @@ def compare_pairs(
         raise ValueError(f"pairing needs the same questions, at least one; found {sorted(sizes)}")
     columns = [column for metric in used.values() for column in metric.columns.T]
     by_question = _scores(used, resampled_sums(columns, resampling), sizes.pop())
-    clusters, by_cluster = None, {}
+    clusters = None
+    by_cluster: dict[K, Floats] = {}
     if subjects is not None:
         clusters, by_cluster = _cluster_scores(used, columns, subjects, resampling)
     scores = {

@@ -29,6 +29,8 @@ def scipy_intervals(outcomes, resampling):
     """The interval of each model's ratio to the first, from the same generator."""
     from scipy.stats import bootstrap
 
+    outcomes = outcomes.astype(float)  # SciPy is faster on floats than on booleans
+
     return [
         bootstrap(
             (other, outcomes[0]),
@@ -63,6 +65,7 @@ def main():
     if args.once:
         return 0
     expected = []
+    scipy_intervals(outcomes[:2], Resampling(100))  # so that SciPy's import is not timed
     fast = timed(lambda: ours(outcomes, resampling))
     peer = timed(lambda: expected.extend(scipy_intervals(outcomes, resampling)), repeats=1)
     floor = timed(lambda: draw_only(args.questions, resampling))
