@@ -1,0 +1,162 @@
+"""A paper against the ledger: is every number in it the one that the logs give?"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from genera_numeri.audit.tex import frozen, macros, prose
+from genera_numeri.audit.tex.document import Document, Folder, read_documents
+from genera_numeri.audit.tex.frozen import frozen_macros
+from genera_numeri.audit.tex.lexer import TexFile, lex
+from genera_numeri.audit.tex.macros import Emitted, Use
+from genera_numeri.audit.tex.typed import Computed
+from genera_numeri.audit.tex.waivers import waive
+from genera_numeri.findings import Finding, InputError, error, listing, note, warning
+from genera_numeri.ledger import ORIGINS, Ledger
+from genera_numeri.records import Source
+
+__all__ = ["PaperAudit", "check_paper", "frozen_macros"]
+
+_GENERATED = re.compile(r"\s*%+ *(?:generated|written) by genera.numeri", re.IGNORECASE)
+_PENDING = "[pending]"
+_RUN_NUMBERS = "Run `genera-numeri numbers`."
+
+
+@dataclass(frozen=True)
+class PaperAudit:
+    findings: tuple[Finding, ...]
+    sources: tuple[Source, ...]
+    """The paper's files that were checked, the frozen ones included."""
+    uses: Mapping[str, tuple[tuple[Path, int], ...]]
+    """The file and line of each use of a generated macro, by the macro's name."""
+    frozen_macros: int
+    frozen_tables: int
+    """How many frozen macros and tables were compared with fresh ones."""
+    by_class: Mapping[str, int]
+    """The numbers in the paper's text: recomputed, transcribed, literal or typed."""
+
+
+def check_paper(
+    folder: Path, main: str | None, ledger: Ledger, generated: Mapping[str, str]
+) -> PaperAudit:
+    """Check the paper in `folder`, starting from `main` or else from each `\\documentclass`.
+
+    `generated` holds the fresh text of each generated file by its path in the folder, the macro
+    file first.
+    """
+    paper = Folder(folder, generated)
+    try:
+        documents = read_documents(paper, main)
+        present = paper.tex_files()
+    except InputError as failure:
+        return PaperAudit(failure.findings, (), {}, 0, 0, dict.fromkeys((*ORIGINS, "typed"), 0))
+    macro_file, *tables = generated
+    bodies = {name: body for name, (body, _) in frozen_macros(generated[macro_file]).items()}
+    emitted = Emitted(bodies)
+    files = {name: entry for document in documents for name, entry in document.files.items()}
+    uses = {name: list(macros.uses_in(file)) for name, (file, _) in files.items()}
+    used = {use.name for each in uses.values() for use in each}
+
+    findings: list[Finding] = []
+    lines: dict[str, int] | None = None
+    compared = 0
+    if held := _frozen(paper, macro_file):
+        fresh = generated[macro_file]
+        findings, lines, compared = frozen.compare_macros(held, fresh, bodies, ledger, used, folder)
+    held_tables = {name: file for name in tables if (file := _frozen(paper, name))}
+    for name, file in held_tables.items():
+        findings += frozen.compare_table(file, generated[name])
+    for document in documents:
+        own = [use for name in document.files for use in uses[name]]
+        findings += _check_document(document, own, emitted, lines)
+
+    numbers = [use for each in uses.values() for use in each if use.name in ledger.macros]
+    findings += _pending(numbers, ledger)
+    by_class: dict[str, int] = dict.fromkeys((*ORIGINS, "typed"), 0)
+    places: dict[str, list[tuple[Path, int]]] = {}
+    for use in numbers:
+        number = ledger.macros[use.name].number
+        by_class[number.provenance.origin] += not number.pending
+        places.setdefault(use.name, []).append(use.place)
+    computed = Computed(ledger, bodies)
+    for name, (file, role) in files.items():
+        if role != "generated":
+            findings += prose.swallowed_spaces(file, (u for u in uses[name] if u.name in bodies))
+        for digits, offset in prose.typed_numbers(file, role):
+            by_class["typed"] += 1
+            findings += filter(None, [computed.finding(digits, file, offset)])
+
+    findings += _coverage(folder, present, files)
+    # A frozen macro that is no longer emitted prints a number that nothing stands behind.
+    binding = {finding for finding in findings if "no longer emitted" in finding.message}
+    every = dict.fromkeys([*paper.findings, *findings])
+    return PaperAudit(
+        tuple(waive(every, (file for file, _ in files.values()), binding)),
+        tuple(s for name, s in paper.sources.items() if name in files or name in generated),
+        {name: tuple(dict.fromkeys(found)) for name, found in places.items()},
+        compared,
+        len(held_tables),
+        by_class,
+    )
+
+
+def _frozen(paper: Folder, name: str) -> TexFile | None:
+    text = paper.text(name) if paper.holds(name) else None
+    return None if text is None else lex(paper.path / name, text)
+
+
+def _check_document(
+    document: Document, uses: list[Use], emitted: Emitted, frozen_lines: Mapping[str, int] | None
+) -> Iterator[Finding]:
+    macro_file = next(iter(document.folder.generated))
+    loaded = macro_file in document.generated
+    yield from document.findings
+    yield from macros.undefined(document, uses, emitted, frozen_lines or {})
+    yield from macros.redefined(document, emitted, loaded)
+    yield from _generated_inputs(document)
+    first = {use.name: use for use in reversed(uses) if use.name in emitted.bodies}
+    if first and not loaded and document.complete:
+        use = next(use for use in uses if use.name in first)
+        message = f"the paper uses \\{use.name} but never inputs {macro_file}"
+        remedy = f"Add \\input{{{macro_file}}} to the preamble."
+        yield warning("macros-not-loaded", message, *use.place, remedy=remedy)
+    for name, use in reversed(first.items()):
+        if frozen_lines is not None and name not in frozen_lines:
+            message = f"the paper uses \\{name}, which the frozen {macro_file} lacks"
+            yield error("frozen-incomplete", message, *use.place, remedy=_RUN_NUMBERS)
+
+
+def _generated_inputs(document: Document) -> Iterator[Finding]:
+    for name, place in document.generated.items():
+        if not document.folder.holds(name):
+            message = f"the paper holds no {name}, so there is no frozen copy to compare"
+            yield warning("frozen-missing", message, *place, remedy=_RUN_NUMBERS)
+    for name, (file, role) in document.files.items():
+        if role == "generated" and _PENDING in file.code:
+            message = f"the paper inputs {name}, which has pending numbers"
+            remedy = "Finish the runs, then run `genera-numeri numbers`."
+            yield warning("pending-in-use", message, *document.generated[name], remedy=remedy)
+        elif role != "generated" and _GENERATED.match(file.text):
+            message = "the paper inputs this generated file, which the study no longer writes"
+            remedy = "Declare it in numbers.toml again, or take it out of the paper."
+            yield error("table-not-emitted", message, file.path, 1, remedy=remedy)
+
+
+def _pending(uses: list[Use], ledger: Ledger) -> Iterator[Finding]:
+    for use in uses:
+        if (number := ledger.macros[use.name].number).pending:
+            message = f"the paper uses \\{use.name}, and {number.key} is still pending"
+            remedy = "Finish the run, then run `genera-numeri numbers`."
+            yield warning("pending-in-use", message, *use.place, remedy=remedy)
+
+
+def _coverage(folder: Path, present: list[str], read: Mapping[str, object]) -> Iterator[Finding]:
+    if not present:
+        remedy = "Put the paper's sources here, or name their folder in numbers.toml."
+        yield note("paper-empty", "there is no LaTeX source to check", folder, remedy=remedy)
+    elif unread := [name for name in present if name not in read]:
+        message = f"not checked, since the paper does not input them: {listing(unread)}"
+        yield note("tex-not-read", message, folder)

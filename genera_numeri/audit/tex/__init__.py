@@ -1,0 +1,1 @@
+"""Reading, checking and compiling LaTeX. Only `build` needs TeX."""
