@@ -39,7 +39,7 @@ PROGRAMS = ("llama-perplexity", "llama-bench", "llama-server", "llama-quantize")
 _NEEDS = {
     "cpu": "a C++17 compiler",
     "vulkan": "a C++17 compiler, the Vulkan headers and loader, SPIR-V headers and glslc",
-    "cuda": "a C++17 compiler and the CUDA toolkit, with nvcc on PATH",
+    "cuda": "the CUDA toolkit, and a GPU here or else --define CMAKE_CUDA_ARCHITECTURES=N",
     "hip": "ROCm, with HIPCXX and HIP_PATH set",
 }
 _FIXED = {

@@ -168,7 +168,8 @@ def test_a_failure_quotes_the_log_and_can_be_retried(build, tmp_path, monkeypatc
     assert outcome.code == 1
     assert outcome.err == (
         "error: engine-cuda/build.log:3: CMake could not configure: No CUDA. The cuda backend "
-        "needs a C++17 compiler and the CUDA toolkit, with nvcc on PATH. [build-failed]\n"
+        "needs the CUDA toolkit, and a GPU here or else --define CMAKE_CUDA_ARCHITECTURES=N. "
+        "[build-failed]\n"
     )
     assert os.listdir(tmp_path / "engine-cuda") == ["build.log"]
     monkeypatch.delenv("CONFIGURE_SAYS")
