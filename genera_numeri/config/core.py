@@ -76,6 +76,8 @@ class Bench(Section):
     n: Positive | None = None
     inputs: str | None = None
     key: str | HubKey | None = None
+    key_rows: str | None = None
+    """The rows of the key that this bench holds, such as "0:2000", when it is not all of them."""
     index: str | None = None
     build: str | None = None
     builds: dict[str, str] = {}

@@ -22,9 +22,16 @@ class Peek:
         return text in self.head or text in self.tail
 
 
+def each_alone(paths: Sequence[Path]) -> dict[str, list[Path]]:
+    stems = [path.stem for path in paths]
+    return {path.stem if stems.count(path.stem) == 1 else path.name: [path] for path in paths}
+
+
 @dataclass(frozen=True)
 class Format:
     name: str
     detect: Callable[[Peek], bool]
     read: Callable[[Sequence[Path]], Record]
     """Read one file, or several that make one run, such as blocks. Raises InputError."""
+    group: Callable[[Sequence[Path]], dict[str, list[Path]]] = each_alone
+    """Sort the files of one folder into the sets that `read` takes, each under a short name."""
