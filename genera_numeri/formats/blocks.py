@@ -1,0 +1,250 @@
+"""A run saved as numbered blocks: their order, and the proof that each is there once.
+
+Blocks are numbered by their first question (`_00000`, `_02000`), or counted from 0 or from 1.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from genera_numeri.findings import (
+    Finding,
+    InputError,
+    error,
+    gathering,
+    listing,
+    raise_errors,
+    warning,
+)
+from genera_numeri.formats.rows import concatenate
+from genera_numeri.records import Record, Run
+
+UNPROVED = "count-unproved"
+"""The code of the warning that comes with `Run.whole` false. A key or a bench file settles it."""
+
+_NAME = re.compile(
+    r"(?P<stem>.*?)(?P<lead>(?:^|[._-])(?:(?:block|part|shard|chunk)[._-]?)?)(?P<number>\d{1,12})"
+    r"(?P<rest>(?:[._-]?of[._-]?(?P<total>\d{1,12}))?(?:\.[A-Za-z_]+)*)",
+    re.IGNORECASE,
+)
+_QUANTIZATION = re.compile(r"(?<![A-Za-z])[IT]?Q\d(?:_\d)*$", re.IGNORECASE)
+_TELLING = 24
+"""With this many rows off the commonest value, two equal columns are no coincidence."""
+
+
+@dataclass(frozen=True)
+class _Name:
+    stem: str
+    lead: str
+    digits: str
+    rest: str
+    total: int | None
+
+    @property
+    def number(self) -> int:
+        return int(self.digits)
+
+    def numbered(self, number: int, width: int) -> str:
+        return f"{self.stem}{self.lead}{number:0{width}}{self.rest}"
+
+
+def _name_of(path: Path) -> _Name | None:
+    found = _NAME.fullmatch(path.name)
+    # Q4_0 and Q4_1 are two models, not two blocks.
+    if not found or (len(found["number"]) == 1 and _QUANTIZATION.search(found["stem"])):
+        return None
+    total = int(found["total"]) if found["total"] else None
+    return _Name(found["stem"], found["lead"], found["number"], found["rest"], total)
+
+
+def is_numbered(path: Path) -> bool:
+    return _name_of(path) is not None
+
+
+def block_groups(paths: Iterable[Path]) -> dict[str, list[Path]]:
+    """The files of one folder by run: blocks in order under their stem, others under their own."""
+    groups: dict[str, list[Path]] = {}
+    numbered: dict[str, list[tuple[_Name, Path]]] = {}
+    for path in paths:
+        if name := _name_of(path):
+            numbered.setdefault(name.stem, []).append((name, path))
+        else:
+            groups.setdefault(_free(path, groups), []).append(path)
+    for stem, members in numbered.items():
+        members.sort(key=lambda member: member[0].number)
+        # A bare number may as well be a context size, a seed or a date.
+        if any(name.digits[0] == "0" or name.total or len(name.lead) > 1 for name, _ in members):
+            key = stem or members[0][1].parent.name
+            groups[f"{key}_blocks" if key in groups else key] = [path for _, path in members]
+        else:
+            for _, path in members:
+                groups.setdefault(_free(path, groups), []).append(path)
+    return groups
+
+
+def _free(path: Path, groups: dict[str, list[Path]]) -> str:
+    return path.name if path.stem in groups else path.stem
+
+
+def next_block_name(record: Record) -> str | None:
+    """The name that one more block would have, or None when the run is not in blocks."""
+    if len(record.runs) != 1:
+        return None
+    run = record.runs[0]
+    names = [_name_of(run.sources[index].path) for index in np.unique(run.source_of_row)]
+    known = [name for name in names if name]
+    if not known or len(known) < len(names):
+        return None
+    last = known[-1]
+    size = int((run.source_of_row == run.source_of_row[-1]).sum())
+    step = 1 if _counted(known) else size
+    return last.numbered(last.number + step, min(len(name.digits) for name in known))
+
+
+def _counted(names: Sequence[_Name], sizes: Sequence[int] = ()) -> bool:
+    """Whether the numbers count blocks, not questions."""
+    if names[0].total or names[0].number == 1:
+        return True
+    if len(names) == 1:
+        return len(names[0].digits) < 4
+    gap = min(b.number - a.number for a, b in pairwise(names))
+    return gap == 1 or gap < min([*sizes[:-1], 10])
+
+
+def read_blocks(paths: Sequence[Path], read: Callable[[Path], Record]) -> Record:
+    """Read each block and join them. Every fault of every block is raised at once."""
+    if len(paths) == 1:
+        return read(paths[0])
+    named = _in_order(paths)
+    findings: list[Finding] = []
+    records: list[Record] = []
+    for _, path in named:
+        with gathering(findings):
+            records.append(read(path))
+    raise_errors(findings)
+    runs = [record.runs[0] for record in records]
+    findings += [*_gaps(named, list(map(len, runs))), *_copies(runs), *_strangers(records)]
+    raise_errors(findings)
+    findings = [finding for record in records for finding in record.findings] + findings
+    run = concatenate(runs)
+    if not named[-1][0].total and len(runs[-1]) >= len(runs[-2]):
+        message = "the last block is a full one, so nothing shows that no further block existed"
+        remedy = "Declare the answer key or the bench files to prove the count."
+        findings.append(warning(UNPROVED, message, named[-1][1], remedy=remedy))
+        run = replace(run, whole=False)
+    return Record(
+        records[0].format,
+        tuple(dict.fromkeys(source for record in records for source in record.sources)),
+        (run,),
+        model=next((record.model for record in records if record.model), None),
+        build=next((record.build for record in records if record.build), None),
+        findings=tuple(findings),
+    )
+
+
+def _in_order(paths: Sequence[Path]) -> list[tuple[_Name, Path]]:
+    named = [(name, path) for path in paths if (name := _name_of(path))]
+    if len(named) < len(paths) or len({name.stem for name, _ in named}) > 1:
+        stem = named[0][0].stem if named else None
+        odd = [path for path in paths if not (name := _name_of(path)) or name.stem != stem]
+        raise InputError(
+            error(
+                "not-blocks",
+                f"these files are not numbered blocks of one run: {listing(p.name for p in paths)}",
+                odd[0],
+                remedy="Name one log, or a quoted pattern that matches only its blocks, "
+                "such as 'mmlu_*.log'.",
+            )
+        )
+    named.sort(key=lambda block: block[0].number)
+    raise_errors(
+        error("block-repeated", f"this is the same block as {earlier}", path, remedy=_KEEP_ONE)
+        for (before, earlier), (name, path) in pairwise(named)
+        if before.number == name.number
+    )
+    return named
+
+
+_KEEP_ONE = "Keep one copy of each block."
+
+
+def _gaps(named: Sequence[tuple[_Name, Path]], sizes: Sequence[int]) -> Iterator[Finding]:
+    names = [name for name, _ in named]
+    counted = _counted(names, sizes)
+    width = min(len(name.digits) for name in names)
+    expected = min(names[0].number, 1) if counted else 0
+
+    def missing(path: Path, name: _Name, number: int, place: str) -> Finding:
+        absent = path.with_name(name.numbered(number, width))
+        remedy = "Restore the block, or run it again."
+        return error("block-missing", f"this block is missing {place}", absent, remedy=remedy)
+
+    for (name, path), size in zip(named, sizes, strict=True):
+        if name.number > expected:
+            yield missing(path, name, expected, f"before {path.name}")
+        elif name.number < expected:
+            yield error(
+                "block-overlap",
+                "this block starts inside the one before it",
+                path,
+                expected=f"first question {expected}",
+                found=name.number,
+                remedy="Use the blocks of one split only.",
+            )
+        expected = name.number + (1 if counted else size)
+    name, path = named[-1]
+    if name.total and expected - min(names[0].number, 1) < name.total:
+        yield missing(path, name, expected, f"after {path.name}")
+
+
+def _copies(runs: Sequence[Run]) -> Iterator[Finding]:
+    seen: dict[str, Path] = {}
+    for run in runs:
+        path = run.sources[0].path
+        marks = [run.sources[0].sha256]
+        if run.logprobs is not None:
+            marks.append(hashlib.sha256(run.logprobs.tobytes()).hexdigest())
+        column = next(iter(run.metrics.values())).columns if run.gold is None else run.gold
+        if len(run) - np.unique(column, return_counts=True)[1].max() >= _TELLING:
+            marks.append(hashlib.sha256(column.tobytes()).hexdigest())
+        if twin := next((seen[mark] for mark in marks if mark in seen), None):
+            message = f"this block repeats the questions of {twin.name}"
+            remedy = "Restore the right block, or run it again."
+            yield error("block-repeated", message, path, remedy=remedy)
+        seen.update(dict.fromkeys(marks, twin or path))
+
+
+def _traits(record: Record) -> dict[str, str | None]:
+    run = record.runs[0]
+    return {
+        "kind of log": "right or wrong only" if run.gold is None else "per-question scores",
+        "selection": "all" if run.identity.get("selection") == "all" else "a selection",
+        "model": record.model,
+        "build": record.build,
+    }
+
+
+def _strangers(records: Sequence[Record]) -> Iterator[Finding]:
+    first: dict[str, tuple[str, Path]] = {}
+    for record in records:
+        path, protocol = record.sources[0].path, record.runs[0].protocol
+        for trait, value in {**protocol, **_traits(record)}.items():
+            if value is None:
+                continue
+            usual, origin = first.setdefault(trait, (value, path))
+            if value != usual:
+                yield (warning if trait in protocol else error)(
+                    "block-mixed",
+                    f"this block differs from {origin.name} in its {trait}",
+                    path,
+                    expected=usual,
+                    found=value,
+                    remedy="Measure all the blocks of a run in the same way.",
+                )

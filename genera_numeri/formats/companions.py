@@ -1,0 +1,46 @@
+"""Files that belong to a log and are no log themselves, known by their names."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+
+MIXED_RUN = ".mesc"
+MIXED_INDEX = ".indice.tsv"
+JOB_RECORD = ".job.json"
+
+_OUT = re.compile(r"(?<![A-Za-z])(std)?out(?![A-Za-z])")
+_ERR = re.compile(r"(?<![A-Za-z])(std)?err(?![A-Za-z])")
+_ERR_PART = re.compile(r"[._-](?:std)?err(?![A-Za-z])")
+
+
+def _stderr_names(path: Path) -> list[str]:
+    names = [_OUT.sub(r"\1err", path.name)]
+    for word in (".err", ".stderr", "_err", "_stderr"):
+        names += [path.stem + word, path.name + word, path.stem + word + path.suffix]
+    return [name for name in names if name != path.name]
+
+
+def stderr_beside(path: Path) -> Path | None:
+    """The file that holds the stderr of the run whose stdout is `path`."""
+    beside = (path.parent / name for name in _stderr_names(path))
+    return next((other for other in beside if os.path.isfile(other)), None)
+
+
+def stdout_beside(path: Path) -> Path | None:
+    """The file, if not empty, that holds the stdout of the run whose stderr is `path`."""
+    if not _ERR.search(path.name):
+        return None
+    bare = _ERR_PART.sub("", path.name)
+    endings = (".out", ".stdout", ".log", ".txt", "", ".md", ".csv", ".json", ".jsonl", ".sql")
+    for name in (_ERR.sub(r"\1out", path.name), *(bare + ending for ending in endings)):
+        other = path.parent / name
+        if os.path.isfile(other) and other.stat().st_size and path.name in _stderr_names(other):
+            return other
+    return None
+
+
+def is_companion(path: Path) -> bool:
+    """Whether the file is read along with another, and so is not to be counted as a log."""
+    return path.name.endswith((MIXED_RUN, MIXED_INDEX, JOB_RECORD)) or bool(stdout_beside(path))

@@ -1,0 +1,222 @@
+"""Runs whose questions were shuffled: back to stored order, and checked against the raw run.
+
+`X.log` is the remapped run, `X.log.mesc` the raw one (or only its stderr), and `*.indice.tsv`
+gives the stored index of the question at each position.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from genera_numeri.findings import (
+    Finding,
+    InputError,
+    counted,
+    error,
+    gathering,
+    raise_errors,
+    warning,
+)
+from genera_numeri.formats.blocks import UNPROVED
+from genera_numeri.formats.companions import MIXED_INDEX, MIXED_RUN
+from genera_numeri.formats.perplexity import messages, multiple_choice, running
+from genera_numeri.formats.perplexity.log import Log, open_log
+from genera_numeri.formats.rows import take
+from genera_numeri.formats.text import read_text
+from genera_numeri.records import Floats, Integers, Record, Run, Source, Strings
+
+UNINDEXED = "order-unchecked"
+"""The code of the warning that the answers agree with the raw run, but no index placed them."""
+
+_ROW = re.compile(r"\s*(\d{1,10})[\s,;]+(\d{1,10})(?:[\s,;]+(.*))?")
+_REMAP = "Remap the raw run again, with the index that its bench file was made with."
+
+
+@dataclass(frozen=True, eq=False)
+class Index:
+    source: Source
+    stored: Integers
+    """For each position in the mixed run, the question's row in stored order, from 0."""
+    subjects: Strings | None
+    """By position."""
+
+
+def read_index(path: Path) -> Index:
+    """Position, stored index and subject on each line. Either number may count from 0 or 1."""
+    text = read_text(path)
+    rows: list[tuple[int, int, int]] = []
+    subjects: list[str] = []
+    for number, line in text.lines():
+        if found := _ROW.fullmatch(line.replace('"', "")):
+            rows.append((int(found[1]), int(found[2]), number))
+            subjects.append((found[3] or "").strip(" \t,;"))
+        elif rows and line.strip(" \t,;") and not line.lstrip().startswith("#"):
+            raise _bad_index(
+                "this line is not a position, a stored index and a subject", path, number
+            )
+    if not rows:
+        raise _bad_index("the index has no rows", path, None)
+    table = np.array(rows, dtype=np.int64)
+    for column, name in enumerate(("position", "stored index")):
+        first = min(int(table[:, column].min()), 1)
+        seen: set[int] = set()
+        for row in rows:
+            if row[column] in seen or row[column] >= len(rows) + first:
+                fault = "is repeated" if row[column] in seen else f"is past the {len(rows):,} rows"
+                raise _bad_index(f"{name} {row[column]} {fault}", path, row[2])
+            seen.add(row[column])
+        table[:, column] -= first
+    order = table[:, 0].argsort()
+    return Index(text.source, table[order, 1], np.array(subjects)[order] if all(subjects) else None)
+
+
+def _bad_index(message: str, path: Path, line: int | None) -> InputError:
+    remedy = "Restore the index that was written with the mixed bench file."
+    return InputError(error("index-invalid", message, path, line, remedy=remedy))
+
+
+def remap(run: Run, index: Index) -> Run:
+    """A run in mixed order, put into stored order. Each question keeps its own file and line."""
+    if len(run) != len(index.stored):
+        raise InputError(
+            error(
+                "index-length",
+                f"the index is not that of {run.sources[0].path.name}",
+                index.source.path,
+                expected=counted(len(run), "row"),
+                found=f"{len(index.stored):,}",
+                remedy="Name the index that was written with this run's bench file.",
+            )
+        )
+    if run.identity.get("selection", "all") not in ("all", multiple_choice.MIXED):
+        message = f"a random selection ({run.identity['selection']}) cannot be put in stored order"
+        remedy = "Run it again on every task of the bench file."
+        raise InputError(error("index-selection", message, run.sources[0].path, remedy=remedy))
+    labelled = replace(
+        run,
+        subjects=run.subjects if index.subjects is None else index.subjects,
+        sources=(*run.sources, index.source),
+        identity={**run.identity, "selection": "all"},
+    )
+    return take(labelled, index.stored.argsort())
+
+
+def check(record: Record, index_path: Path | None = None) -> Record:
+    """Check each file of a multiple-choice record against its `.mesc`, where it has one.
+
+    The index is `index_path`, or else any beside the log. The record comes back with the files
+    that were read; a disagreement is raised.
+    """
+    if record.format != multiple_choice.NAME:
+        return record
+    run, sources = record.runs[0], list(record.sources)
+    findings = [finding for finding in record.findings if finding.code != UNINDEXED]
+    checked = False
+    for number in np.unique(run.source_of_row):
+        path = run.sources[number].path
+        raw_path = path.with_name(path.name + MIXED_RUN)
+        if not raw_path.is_file():
+            continue
+        checked = True
+        block = take(run, run.source_of_row == number)
+        with gathering(findings):
+            raw = open_log(raw_path, multiple_choice.ROW)
+            sources += raw.sources
+            if raw.rows or raw.mclp:
+                mixed = multiple_choice.record_of(raw).runs[0]
+                findings += _check_rows(block, mixed, index_path, sources)
+                proved = mixed.whole
+            else:
+                findings += _check_stderr(block, raw)
+                proved = True
+            if proved and len(block) == len(run):
+                findings = [finding for finding in findings if finding.code != UNPROVED]
+                run = replace(run, whole=True)
+    if not checked:
+        return record
+    raise_errors(findings)
+    unique = {source.path: source for source in reversed(sources)}
+    read = tuple(unique[path] for path in dict.fromkeys(source.path for source in sources))
+    return replace(record, runs=(run,), sources=read, findings=tuple(dict.fromkeys(findings)))
+
+
+def _check_stderr(block: Run, raw: Log) -> Iterator[Finding]:
+    expected = multiple_choice.announced(raw)
+    final = messages.only(raw, multiple_choice.FINAL)
+    if not final:
+        raise messages.stopped(raw, "before its final result")
+    if expected not in (None, len(block)):
+        yield _other_length(block, raw.path, expected)
+    else:
+        yield from running.check_final(final, block.metrics["acc"].columns[:, 0])
+
+
+def _other_length(block: Run, raw: Path, expected: int | None) -> Finding:
+    message = f"the log has another number of questions than {raw.name}"
+    path = block.place(0)[0]
+    return error(
+        "mixed-mismatch", message, path, expected=expected, found=len(block), remedy=_REMAP
+    )
+
+
+def _check_rows(
+    block: Run, mixed: Run, index_path: Path | None, sources: list[Source]
+) -> Iterator[Finding]:
+    path, raw_path = block.place(0)[0], mixed.sources[0].path
+    if len(mixed) != len(block):
+        yield _other_length(block, raw_path, len(mixed))
+        return
+    indexes = [read_index(index_path)] if index_path else _indexes_beside(path, len(block))
+    if not indexes:
+        ours, theirs = _tables(block, mixed)
+        ours_order, theirs_order = np.lexsort(ours.T), np.lexsort(theirs.T)
+        if (ours[ours_order] != theirs[theirs_order]).any():
+            message = f"the answers are not those of {raw_path.name} in any order"
+            yield error("mixed-mismatch", message, path, remedy=_REMAP)
+        else:
+            message = f"the answers are those of {raw_path.name}, but no index shows their order"
+            remedy = f"Put the *{MIXED_INDEX} file beside the log, or declare it."
+            yield warning(UNINDEXED, message, path, remedy=remedy)
+        return
+    # Of several indexes with the right length, one that fits is the one that was used.
+    attempts = [(index, list(_differences(block, remap(mixed, index)))) for index in indexes]
+    index, faults = min(attempts, key=lambda attempt: len(attempt[1]))
+    sources.append(index.source)
+    yield from faults
+
+
+def _indexes_beside(path: Path, length: int) -> Sequence[Index]:
+    indexes = map(read_index, sorted(path.parent.glob(f"[!.]*{MIXED_INDEX}")))
+    return [index for index in indexes if len(index.stored) == length]
+
+
+def _tables(first: Run, second: Run) -> tuple[Floats, Floats]:
+    """What both runs know about each question, side by side."""
+
+    def table(run: Run, other: Run) -> Floats:
+        parts = [run.metrics[name].columns for name in run.metrics if name in other.metrics]
+        if run.logprobs is not None and other.logprobs is not None:
+            missing = max(other.logprobs.shape[1] - run.logprobs.shape[1], 0)
+            padding = np.full((len(run), missing), -np.inf)
+            parts += [np.asarray(run.gold), np.asarray(run.chosen), run.logprobs, padding]
+        # A script that remaps may print the same float32 with other digits.
+        with np.errstate(over="ignore"):
+            return np.column_stack(parts).astype(np.float32).astype(np.float64)
+
+    return table(first, second), table(second, first)
+
+
+def _differences(block: Run, remapped: Run) -> Iterator[Finding]:
+    ours, theirs = _tables(block, remapped)
+    if len(rows := np.flatnonzero((ours != theirs).any(axis=1))):
+        raw_path, raw_line = remapped.place(rows[0])
+        message = (
+            f"question {rows[0]} differs from line {raw_line} of {raw_path.name}, where "
+            f"{remapped.sources[-1].path.name} puts it ({len(rows):,} of {len(block):,} differ)"
+        )
+        yield error("mixed-mismatch", message, *block.place(rows[0]), remedy=_REMAP)

@@ -1,0 +1,167 @@
+"""`llama-perplexity --kl-divergence`: a table of chunks, then three groups of statistics."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from pathlib import Path
+
+from genera_numeri.findings import Finding, counted, error, note
+from genera_numeri.formats.perplexity import chunks, messages
+from genera_numeri.formats.perplexity.log import Hit, Log, open_log
+from genera_numeri.formats.perplexity.running import EDITED, NUMBER, number
+from genera_numeri.records import Record, Value
+
+NAME = "kl-divergence"
+
+# ± and Δ come out as other characters when a Windows console recodes them.
+_PLUS_MINUS = r" +(?:\+/-|[^\s\d%]{1,3}) +"
+_DELTA = r"[^\s:]{1,3}p"
+_FIGURE = rf" *: *(?P<value>{NUMBER})(?:{_PLUS_MINUS}(?P<spread>{NUMBER}))?"
+_COLUMNS = {"ppl": "value", "ppl_ln_ratio": "ln", "kld": "kld", "dp_rms": "rms", "same_top": "top"}
+_ROW = re.compile(
+    r"(?<![\d.])(?P<i>\d{1,10})"
+    + "".join(
+        rf" +(?P<{group}>{NUMBER}){_PLUS_MINUS}{NUMBER}(?: %)?" for group in _COLUMNS.values()
+    )
+)
+_RANKS = {
+    "max": "Maximum",
+    **{
+        f"p{rank.removesuffix('.0').replace('.', '_')}": rf"(?<![\d.]){re.escape(rank)}%"
+        for rank in ("99.9", "99.0", "95.0", "90.0", "75.0")
+    },
+    "median": "Median",
+    **{
+        f"p{rank.removesuffix('.0').replace('.', '_')}": rf"(?<![\d.]){re.escape(rank)}%"
+        for rank in ("25.0", "10.0", "5.0", "1.0", "0.1")
+    },
+    "min": "Minimum",
+}
+_LABELS = {
+    "kld": (r"Mean +KLD", "nats"),
+    "same_top": ("Same top p", "%"),
+    "ppl": (r"Mean PPL\(Q\)", ""),
+    "ppl_base": (r"Mean PPL\(base\)", ""),
+    "ppl_ratio": (r"Mean PPL\(Q\)/PPL\(base\)", ""),
+    "ppl_ln_ratio": (r"Mean ln\(PPL\(Q\)/PPL\(base\)\)", ""),
+    "ppl_diff": (r"Mean PPL\(Q\)-PPL\(base\)", ""),
+    **{f"kld_{name}": (rf"{rank} +KLD", "nats") for name, rank in _RANKS.items()},
+    "dp": (rf"Mean +{_DELTA}", "%"),
+    "dp_rms": (rf"RMS +{_DELTA}", "%"),
+    **{f"dp_{name}": (rf"{rank} +{_DELTA}", "%") for name, rank in _RANKS.items()},
+}
+_HALF_UNIT = 5.1e-7
+"""Of the six decimals of the perplexity statistics."""
+
+
+def read(path: Path) -> Record:
+    log = open_log(path)
+    rows = log.find_all(_ROW)
+    hits = {name: hit for name in _LABELS if (hit := _statistic(log, name))}
+    chunks.check_chunks(log, rows, finished=bool(hits))
+    last = hits.get("same_top")
+    if (rows and "kld" not in hits) or not last or not last.text.endswith("%"):
+        raise messages.stopped(log, "before the end of its statistics", _last_line(rows, hits))
+    method = "llama-perplexity's KL-divergence statistics"
+    values = [
+        chunks.value_of(log, hit, name, _LABELS[name][1], method, len(rows))
+        for name, hit in hits.items()
+    ]
+    findings = [*_check_derived(hits), *_check_ranks(hits)]
+    if rows:
+        findings += _check_last_row(rows[-1], hits)
+    else:
+        message = "the statistics come without their table of chunks, so they are transcribed"
+        findings.append(note("summary-only", message, path))
+    return chunks.record_of(log, NAME, values, findings)
+
+
+def _statistic(log: Log, name: str) -> Hit | None:
+    hits = log.find_all(re.compile(_LABELS[name][0] + _FIGURE))
+    # Some builds print the 99th percentile twice.
+    if name == "kld_p99" and len({hit["value"] for hit in hits}) == 1:
+        return hits[0]
+    return messages.only(log, hits[0].match.re) if hits else None
+
+
+def _last_line(rows: Sequence[Hit], hits: Mapping[str, Hit]) -> int:
+    return max(hit.line for hit in (*rows, *hits.values()))
+
+
+def _mismatch(name: str, hit: Hit, against: str, expected: str) -> Finding:
+    message = f"{name} does not agree with {against}"
+    return error(
+        "final-mismatch",
+        message,
+        hit.path,
+        hit.line,
+        expected=expected,
+        found=hit["value"],
+        remedy=EDITED,
+    )
+
+
+def _half_unit(text: str) -> float:
+    return 0.51 * 10.0 ** -len(text.partition(".")[2])
+
+
+def _check_last_row(row: Hit, hits: Mapping[str, Hit]) -> Iterator[Finding]:
+    for name, group in _COLUMNS.items():
+        if hit := hits.get(name):
+            tolerance = _half_unit(row[group]) + _half_unit(hit["value"])
+            if not abs(number(row[group]) - number(hit["value"])) <= tolerance:
+                yield _mismatch(name, hit, f"the last chunk, on line {row.line}", row[group])
+
+
+def _check_derived(hits: Mapping[str, Hit]) -> Iterator[Finding]:
+    if "ppl" not in hits or "ppl_base" not in hits:
+        return
+    ppl, base = number(hits["ppl"]["value"]), number(hits["ppl_base"]["value"])
+    if min(ppl, base) < 1:
+        name = "ppl" if ppl < 1 else "ppl_base"
+        yield _mismatch(name, hits[name], "what a perplexity can be", "at least 1")
+        return
+    for name, computed, slack in (
+        ("ppl_ratio", ppl / base, 2 * ppl / base),
+        ("ppl_ln_ratio", math.log(ppl / base), 2),
+        ("ppl_diff", ppl - base, 2),
+    ):
+        tolerance = _HALF_UNIT * (1 + slack) + 1e-12 * abs(computed)
+        if (hit := hits.get(name)) and abs(number(hit["value"]) - computed) > tolerance:
+            yield _mismatch(name, hit, "the two perplexities", f"{computed:.6f}")
+
+
+def _check_ranks(hits: Mapping[str, Hit]) -> Iterator[Finding]:
+    """Percentiles fall from the maximum to the minimum, and the mean lies between the two."""
+    for mean in ("kld", "dp"):
+        for order in ([f"{mean}_{rank}" for rank in _RANKS], [f"{mean}_max", mean, f"{mean}_min"]):
+            for upper, lower in pairwise(name for name in order if name in hits):
+                bound = hits[upper]["value"]
+                slack = 2 * _half_unit(bound) + 1e-6 * abs(number(bound))
+                if number(hits[lower]["value"]) > number(bound) + slack:
+                    yield _mismatch(lower, hits[lower], upper, f"at most {bound}")
+
+
+def check_same_base(records: Sequence[Record]) -> list[Finding]:
+    """KL runs against one reference all log the same perplexity for it."""
+    bases: list[Value] = [v for record in records for v in record.values if v.name == "ppl_base"]
+    findings = []
+    for base in bases[1:]:
+        if abs(base.value - bases[0].value) > 3 * _HALF_UNIT:
+            source = next(source for source in base.sources if source.lines)
+            findings.append(
+                error(
+                    "base-differs",
+                    f"this KL run has another base perplexity than {bases[0].sources[0].path}, "
+                    f"so the {counted(len(bases), 'run')} do not share one reference",
+                    source.path,
+                    source.lines[0] if source.lines else None,
+                    expected=f"{bases[0].value:.6f}",
+                    found=f"{base.value:.6f}",
+                    remedy="Run them all against the same --kl-divergence-base file.",
+                )
+            )
+    return findings

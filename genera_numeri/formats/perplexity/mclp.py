@@ -1,0 +1,179 @@
+"""MCLP lines: `MCLP index gold chosen n <n mean log-probabilities> <n token counts>`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from genera_numeri.findings import (
+    Finding,
+    InputError,
+    counted,
+    error,
+    listing,
+    raise_errors,
+    warning,
+)
+from genera_numeri.formats.perplexity.log import Lines
+from genera_numeri.formats.perplexity.running import EDITED, check_order, first_of
+from genera_numeri.records import Floats, Integers
+
+MOST_OPTIONS = 100
+"""The engine refuses a task with more."""
+
+_HEAD = 4
+_ROUNDING = 1e-3
+"""How far above 0 float32 may put the logarithm of a certainty."""
+_NAN_NOTE = re.compile(r"(?<=nan)\(\w+\)")
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    lines: Lines
+    gold: Integers
+    chosen: Integers
+    means: Floats
+    """Questions × options as logged, with −inf where a question has fewer options."""
+    tokens: Integers
+    """Likewise, with −1."""
+
+    @property
+    def defined(self) -> Floats:
+        """The means, with −inf also where the engine scored no token."""
+        return np.where(self.tokens > 0, self.means, -np.inf)
+
+    @property
+    def chosen_by_sum(self) -> Integers:
+        """−1 where no option has a score."""
+        best = (self.defined * np.maximum(self.tokens, 1)).argmax(axis=1)
+        return np.where((self.tokens > 0).any(axis=1), best, -1)
+
+
+def parse(lines: Lines) -> Answers:
+    """Lines of equal length are converted together, so no Python code runs for each field."""
+    tabs = np.array([text.count("\t") for text in lines.texts])
+    options, odd = np.divmod(tabs - _HEAD, 2)
+    if (bad := (odd == 1) | (options < 1) | (options > MOST_OPTIONS)).any():
+        return _parse_untidy(lines, int(bad.argmax()))
+    head = np.empty((len(lines), _HEAD), dtype=np.int64)
+    means = np.full((len(lines), options.max()), -np.inf)
+    tokens = np.full(means.shape, -1, dtype=np.int64)
+    for n in np.unique(options).tolist():
+        rows = np.flatnonzero(options == n)
+        texts = lines.texts if len(rows) == len(lines) else [lines.texts[row] for row in rows]
+        try:
+            table = _convert(texts, n)
+        except ValueError:
+            return _parse_untidy(lines, int(rows[_first_unreadable(texts, n)]))
+        head[rows], means[rows, :n], tokens[rows, :n] = table["head"], table["means"], table["n"]
+    index, gold, chosen, declared = head.T
+    bad = (declared != options) | (gold < -1) | (gold >= options) | (chosen < 0)
+    bad |= (chosen >= options) | ((tokens >= 0).sum(axis=1) != options)
+    if bad.any():
+        raise _malformed(lines, int(bad.argmax()))
+    check_order(lines, index, 0, "MCLP line")
+    return Answers(lines, gold.copy(), chosen.copy(), means, tokens)
+
+
+def _convert(texts: list[str], n: int) -> NDArray[np.void]:
+    layout = np.dtype([("head", "i8", (_HEAD,)), ("means", "f8", (n,)), ("n", "i8", (n,))])
+    fields = range(1, 1 + _HEAD + 2 * n)
+    return np.loadtxt(texts, layout, comments=None, delimiter="\t", usecols=fields, ndmin=1)
+
+
+def _first_unreadable(texts: list[str], n: int) -> int:
+    """Found by halving, with the converter that failed, so that the two cannot disagree."""
+    low, high = 0, len(texts)
+    while high - low > 1:
+        middle = (low + high) // 2
+        try:
+            _convert(texts[low:middle], n)
+            low = middle
+        except ValueError:
+            high = middle
+    return low
+
+
+def _parse_untidy(lines: Lines, row: int) -> Answers:
+    """Try once more without trailing tabs and with Windows' `-nan(ind)` as `-nan`."""
+    tidy = [_NAN_NOTE.sub("", text).rstrip() for text in lines.texts]
+    if tidy == lines.texts:
+        raise _malformed(lines, row)
+    return parse(Lines(lines.path, tidy, lines.numbers))
+
+
+def _malformed(lines: Lines, row: int) -> InputError:
+    return InputError(
+        error(
+            "row-malformed",
+            "this MCLP line is cut or malformed",
+            lines.path,
+            lines.numbers[row],
+            expected="index, gold, chosen, n, then n log-probabilities and n token counts",
+            found=repr(" ".join(lines.texts[row][:120].split()[1:])),
+            remedy=EDITED,
+        )
+    )
+
+
+def check(answers: Answers) -> list[Finding]:
+    """Each line against itself."""
+    lines, means, scored = answers.lines, answers.means, answers.tokens > 0
+    broken = (scored & np.isnan(means)).any(axis=1)
+    broken |= scored.any(axis=1) & np.isneginf(answers.defined).all(axis=1)
+    raise_errors(
+        first_of(
+            lines,
+            broken,
+            "run-nan",
+            lambda row: f"the scores of question {row} are NaN or infinite, so it has no answer",
+            "The model or the backend overflowed: check both, and run it again.",
+        )
+    )
+    # The engine keeps the first maximum, and no comparison with a NaN displaces option 0.
+    best = np.where(np.isnan(means), -np.inf, means).argmax(axis=1)
+    best[np.isnan(means[:, 0])] = 0
+    return [
+        *first_of(
+            lines,
+            (answers.defined > _ROUNDING).any(axis=1),
+            "score-impossible",
+            lambda row: f"question {row} has a log-probability above 0",
+        ),
+        *first_of(
+            lines,
+            best != answers.chosen,
+            "chosen-mismatch",
+            lambda row: (
+                f"question {row} is logged with answer {answers.chosen[row]}, "
+                f"but its log-probabilities choose {best[row]}"
+            ),
+        ),
+        *_oddities(answers),
+    ]
+
+
+def _oddities(answers: Answers) -> Iterator[Finding]:
+    for code, rows, trait, remedy in (
+        (
+            "score-undefined",
+            np.flatnonzero((answers.tokens == 0).any(axis=1)),
+            "an option of 0 tokens, whose score is undefined",
+            "The engine's outcome is kept; the summed score leaves that option out.",
+        ),
+        (
+            "gold-absent",
+            np.flatnonzero(answers.gold < 0),
+            "no right answer in the bench file",
+            "Such a question counts as wrong.",
+        ),
+    ):
+        if len(rows):
+            verb = "has" if len(rows) == 1 else "have"
+            message = f"{counted(len(rows), 'question')} {verb} {trait} (index {listing(rows)})"
+            lines = answers.lines
+            yield warning(code, message, lines.path, lines.numbers[rows[0]], remedy=remedy)
