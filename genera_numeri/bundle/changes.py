@@ -25,14 +25,14 @@ def placeholder(path: Path, head: bytes) -> Finding | None:
     return stand_in(path, head)
 
 
-def changed(path: Path, expected: str, found: str, listed_in: str) -> Finding:
+def changed(path: Path, expected: str, found: str, listed_in: str, remedy: str) -> Finding:
     finding = error(
         "file-changed",
         f"the file is not the one that {listed_in} lists",
         path,
         expected=expected,
         found=found,
-        remedy="Restore it. If the change is yours and meant, run `genera-numeri seal`.",
+        remedy=remedy,
     )
     try:
         with reading(path) as stream:

@@ -26,6 +26,7 @@ from genera_numeri.files import Progress
 from genera_numeri.findings import Finding, UsageError, counted, error, gathering, warning
 
 _RESEAL = "If the change is yours and meant, run `genera-numeri seal`."
+_RESTORE = f"Restore it. {_RESEAL}"
 
 
 @dataclass(frozen=True)
@@ -150,22 +151,21 @@ def _compare(
 ) -> dict[str, Digest]:
     """Hash every listed file once, and hold it to each list that names it."""
     names = []
-    for name, title in {name: title for title in lists for name in lists[title]}.items():
+    titles = {name: title for title in lists for name in lists[title]}
+    for name, title in titles.items():
         if fault := link_fault(root, name):
             findings.append(fault)
         elif os.path.lexists(root / name):
             names.append(name)
         else:
             message = f"{title} lists this file, but it is not there"
-            findings.append(
-                error("file-missing", message, root / name, remedy=f"Restore it. {_RESEAL}")
-            )
+            findings.append(error("file-missing", message, root / name, remedy=_RESTORE))
     digests, unreadable = hash_files(root, names, known, progress)
     findings += unreadable
     for title, hashes in lists.items():
         for name, sha256 in hashes.items():
             if name in digests and digests[name].sha256 != sha256:
-                findings.append(changed(root / name, sha256, digests[name].sha256, title))
+                findings.append(changed(root / name, sha256, digests[name].sha256, title, _RESTORE))
     return digests
 
 

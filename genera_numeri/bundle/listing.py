@@ -64,8 +64,8 @@ def _rebased(
     names = [entry.path for entry in entries if absolute(entry)]
     if not names:
         return entries
-    common = os.path.commonprefix(names)
-    prefixes = [common[: slash.end()] for slash in re.finditer("/", common)][-32:]
+    folders = [names[0][: slash.end()] for slash in re.finditer("/", names[0])][:32]
+    prefixes = [folder for folder in folders if all(name.startswith(folder) for name in names)]
     if not prefixes:
         return entries
 

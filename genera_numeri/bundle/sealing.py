@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,15 +24,20 @@ from genera_numeri.findings import Finding, InputError, note
 
 @dataclass(frozen=True)
 class Seal:
-    fingerprint: str
+    checksums: bytes
+    companions: Mapping[str, bytes]
     files: int
     """The lines of SHA256SUMS."""
-    bytes: int
+    size: int
     findings: tuple[Finding, ...] = ()
 
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self.checksums).hexdigest()
 
-def write_seal(root: Path, entries: Sequence[Entry], large: Collection[str], licence: str) -> Seal:
-    """Write the lists for these entries. SHA256SUMS takes its place last."""
+
+def make_seal(root: Path, entries: Sequence[Entry], large: Collection[str], licence: str) -> Seal:
+    """The lists for these entries, of which those in `large` go in SHA256SUMS.models."""
     shipped = [entry for entry in entries if entry.shipped]
     small = [entry for entry in shipped if entry.path not in large]
     own_notices = authors_third_party(root)
@@ -45,21 +50,23 @@ def write_seal(root: Path, entries: Sequence[Entry], large: Collection[str], lic
         companions[MODEL_CHECKSUMS] = format_checksums(hashes).encode()
     hashes = {entry.path: entry.sha256 for entry in small}
     hashes |= {name: hashlib.sha256(data).hexdigest() for name, data in companions.items()}
-    checksums = format_checksums(hashes).encode()
-    # `write_files` renames in the reverse of this order.
-    write_files({root / name: data for name, data in {CHECKSUMS: checksums, **companions}.items()})
-    if not large:
-        (root / MODEL_CHECKSUMS).unlink(missing_ok=True)
     message = "this file was not generated, so it is sealed as it is"
-    kept = note(
-        "third-party-kept", message, root / THIRD_PARTY, remedy="Delete it to get a new one."
-    )
+    remedy = "Delete it to get a generated one."
     return Seal(
-        hashlib.sha256(checksums).hexdigest(),
+        format_checksums(hashes).encode(),
+        companions,
         len(hashes),
         sum(entry.bytes or 0 for entry in small) + sum(map(len, companions.values())),
-        (kept,) if own_notices else (),
+        (note("third-party-kept", message, THIRD_PARTY, remedy=remedy),) if own_notices else (),
     )
+
+
+def write_seal(root: Path, seal: Seal) -> None:
+    # SHA256SUMS takes its place last, since `write_files` renames in the reverse of this order.
+    contents = {CHECKSUMS: seal.checksums, **seal.companions}
+    write_files({root / name: data for name, data in contents.items()})
+    if MODEL_CHECKSUMS not in contents:
+        (root / MODEL_CHECKSUMS).unlink(missing_ok=True)
 
 
 def authors_third_party(root: Path) -> bytes | None:

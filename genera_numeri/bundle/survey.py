@@ -41,6 +41,17 @@ class Survey:
     """The hashes of the last seal."""
     findings: tuple[Finding, ...]
 
+    @property
+    def changes(self) -> dict[str, list[str]]:
+        """The files added, changed and removed since the last seal, if there was one."""
+        now = {entry.path: entry.sha256 for entry in self.entries if entry.shipped}
+        before = self.before or now
+        return {
+            "added": sorted(now.keys() - before.keys()),
+            "changed": [name for name, sha256 in now.items() if before.get(name, sha256) != sha256],
+            "removed": sorted(before.keys() - now.keys()),
+        }
+
 
 def survey(root: Path, settings: Bundle, progress: Progress | None = None) -> Survey:
     """Hash a bundle, whose path `root` has no link in it. No file's content is judged."""

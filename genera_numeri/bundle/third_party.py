@@ -19,7 +19,7 @@ def format_third_party(entries: Iterable[Entry], own_licence: str) -> str:
         if entry.source or entry.notice or entry.licence != own_licence or not entry.shipped:
             groups.setdefault((entry.source, entry.licence, entry.notice), []).append(entry)
     lines = [MARK, "", "# Third-party material", ""]
-    rest = "Files that are not named here" if groups else "All files"
+    rest = "Files that are not named here" if groups else "The files of this bundle"
     lines.append(
         f"{rest} are the authors' own, under {plain(own_licence)}."
         if own_licence

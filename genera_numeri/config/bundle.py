@@ -56,6 +56,8 @@ class Bundle(Section):
     licence: str = ""
     licences: tuple[Terms, ...] = ()
     not_shipped: tuple[NotShipped, ...] = ()
+    not_secret: tuple[str, ...] = ()
+    """Each is "path:line", where something only looks like a secret."""
 
     def __post_init__(self) -> None:
         _require_inside((*self.include, *self.exclude, *self.models, *self.verbatim))

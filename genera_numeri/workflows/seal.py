@@ -10,7 +10,7 @@ from typing import Any
 
 from genera_numeri.bundle.inventory import Entry
 from genera_numeri.bundle.paths import CHECKSUMS, INVENTORY, MODEL_CHECKSUMS
-from genera_numeri.bundle.sealing import Seal, write_seal
+from genera_numeri.bundle.sealing import Seal, make_seal, write_seal
 from genera_numeri.bundle.survey import survey
 from genera_numeri.config.bundle import Bundle
 from genera_numeri.files import Progress
@@ -26,7 +26,6 @@ class Sealed(Result):
     entries: Sequence[Entry]
     large: frozenset[str]
     changes: Mapping[str, Sequence[str]]
-    """The files added, changed and removed since the last seal; empty if there was none."""
 
     @property
     def fingerprint(self) -> str:
@@ -41,21 +40,22 @@ class Sealed(Result):
             "folder": self.destination,
             "fingerprint": self.fingerprint,
             "files": self.seal.files,
-            "bytes": self.seal.bytes,
+            "bytes": self.seal.size,
             "models": sorted(self.large),
             "not_shipped": self.not_shipped,
-            **{kind: self.changes.get(kind, []) for kind in ("added", "changed", "removed")},
+            **self.changes,
         }
 
     def blocks(self) -> list[Block]:
-        size = f"{counted(self.seal.files, 'file')} ({counted(self.seal.bytes, 'byte')})"
+        size = f"{counted(self.seal.files, 'file')} ({counted(self.seal.size, 'byte')})"
         lines: list[Block] = [f"Sealed {size} in {self.destination / CHECKSUMS}."]
         if self.large:
             lines.append(f"{counted(len(self.large), 'large file')} in {MODEL_CHECKSUMS}.")
         if self.not_shipped:
             lines.append(f"Listed in {INVENTORY} but not shipped: {listing(self.not_shipped)}.")
         for kind, names in self.changes.items():
-            lines += [f"{kind.capitalize()} since the last seal: {listing(names)}."] * bool(names)
+            if names:
+                lines.append(f"{kind.capitalize()} since the last seal: {listing(names)}.")
         return [*lines, *self.remarks(), f"Fingerprint: {self.fingerprint}"]
 
     def remarks(self) -> list[str]:
@@ -66,8 +66,9 @@ def seal(folder: str | Path = ".", *, progress: Progress | None = None) -> Seale
     """Write SHA256SUMS and its companions. Only bytes are recorded: no log is judged."""
     root, settings = open_bundle(folder)
     found = survey(root, settings, progress)
-    written = write_seal(root, found.entries, found.large, settings.licence)
-    now = {entry.path: entry.sha256 for entry in found.entries if entry.shipped}
+    written = make_seal(root, found.entries, found.large, settings.licence)
+    write_seal(root, written)
+
     return Sealed(
         findings=(*found.findings, *written.findings),
         folder=root,
@@ -75,7 +76,7 @@ def seal(folder: str | Path = ".", *, progress: Progress | None = None) -> Seale
         seal=written,
         entries=found.entries,
         large=found.large,
-        changes=_changes(found.before, now) if found.before else {},
+        changes=found.changes,
     )
 
 
@@ -86,11 +87,3 @@ def open_bundle(folder: str | Path) -> tuple[Path, Bundle]:
         remedy = "Name the bundle's folder."
         raise InputError(error("not-a-folder", "there is no such folder", folder, remedy=remedy))
     return root, open_study(root).config.bundle if has_study(root) else Bundle()
-
-
-def _changes(before: Mapping[str, str], now: Mapping[str, str]) -> dict[str, list[str]]:
-    return {
-        "added": sorted(now.keys() - before.keys()),
-        "changed": [name for name, sha256 in now.items() if before.get(name, sha256) != sha256],
-        "removed": sorted(before.keys() - now.keys()),
-    }

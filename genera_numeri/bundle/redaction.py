@@ -1,0 +1,145 @@
+"""Replacing what identifies a machine or a person by placeholders."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from genera_numeri.bundle.third_party import plain
+from genera_numeri.findings import UsageError, error
+
+MOST_USERS = 200
+"""User names that are replaced wherever they stand. Home folders are replaced without limit."""
+
+PLACEHOLDERS = {
+    "BUNDLE": "the folder that the bundle was in",
+    "HOME": "any home folder",
+    "USER": "any user name",
+    "HOST": "any host name after a user name and @",
+    "DATA": "any mounted, shared or scratch folder",
+}
+
+_START = r"(?:(?<![\w.}/*~-])|(?<=\\[nt])|(?<=file://))"
+_HOME = (
+    r"(?:[A-Za-z]:(?:\\{1,4}|/)Users(?:\\{1,4}|/)(?P<windows>[\w.-]+(?: [\w.-]+(?=[\\/]))?)"
+    r"|\\?/(?:home\d?|Users)\\?/(?P<unix>\w+(?:[.-]\w+)*))"
+)
+_MOUNTS = "mnt|media|Volumes|scratch|data|srv|work|workspace|nfs|lustre|gpfs|projects?|tmp"
+_URL = r"https?://[^\s\"'<>\\,]+"
+_STARTS = re.compile(_START)
+_HOMES = re.compile(f"{_URL}|{_HOME}")
+_ORDINARY = frozenset(
+    "admin administrator all app bench build data default dev guest home llama main model models"  # noqa: SIM905
+    " name public root runner server shared task test the ubuntu user username users work".split()
+)
+"""Account names that are also words of a log. They identify nobody."""
+
+
+def home_owners(text: str) -> dict[str, int]:
+    """The names of the home folders in a text, each with the offset of its first."""
+    owners: dict[str, int] = {}
+    if "home" in text or "Users" in text:
+        for match in _HOMES.finditer(text):
+            if name := match["windows"] or match["unix"]:
+                owners.setdefault(name, match.start())
+    return owners
+
+
+def parse_rules(rules: Iterable[str]) -> dict[str, str]:
+    """`NAME=TEXT` arguments as text -> placeholder."""
+    parsed = {}
+    for rule in rules:
+        name, _, text = rule.partition("=")
+        text = text.rstrip("/\\")
+        if not re.fullmatch("[A-Z][A-Z0-9_]*", name) or len(text) < 3 or "\n" in text:
+            message = "--redact takes NAME=TEXT: a name in capitals, and 3 characters or more"
+            remedy = "For example: --redact LAB=/mnt/lab."
+            raise UsageError(error("bad-redaction", message, remedy=remedy))
+        parsed[text] = name
+    return parsed
+
+
+class Redactor:
+    """Many texts map to one placeholder, and the map is written nowhere."""
+
+    def __init__(self, rules: Mapping[str, str], users: Collection[str]) -> None:
+        # A path inside JSON has its backslashes doubled.
+        self._rules = {json.dumps(text)[1:-1]: name for text, name in rules.items()} | dict(rules)
+        names = [user for user in users if len(user) > 2 and user.lower() not in _ORDINARY]
+        literal = "|".join(map(_bounded, sorted(self._rules, key=len, reverse=True))) or "(?!)"
+        self._literal = re.compile(literal)
+        self._paths = re.compile(
+            rf"{_URL}|{_HOME}|(?P<root>{_START}/root(?=/))"
+            rf"|(?P<mount>{_START}/(?:{_MOUNTS})(?:/(?!home\d?/)[\w.-]+(?=/)|(?=/)))"
+        )
+        either = "|".join(map(re.escape, sorted(names, key=len, reverse=True))) or "(?!)"
+        self._names = names
+        self._users = re.compile(
+            rf"{_URL}|(?:(?<![^\W_])|(?<=\\[nt]))(?<!\$)(?P<user>{either})(?![^\W_])"
+            r"(?P<host>@\w+(?:[.-]\w+)*)?"
+        )
+
+    def redact(self, text: str, counts: Counter[str], *, names: bool = True) -> str:
+        """The text redacted, adding to `counts`. Without `names`, only paths are replaced."""
+
+        def placeholder(name: str) -> str:
+            counts[name] += 1
+            return f"${name}"
+
+        def path(match: re.Match[str]) -> str:
+            if owner := match["windows"] or match["unix"]:
+                if match["windows"] or _STARTS.match(match.string, match.start()):
+                    return placeholder("HOME")
+                return match[0].removesuffix(owner) + placeholder("USER")
+            if match["root"] or match["mount"]:
+                return placeholder("HOME" if match["root"] else "DATA")
+            return match[0]
+
+        def user(match: re.Match[str]) -> str:
+            if not match["user"] or _is_repository(match):
+                return match[0]
+            return placeholder("USER") + ("@" + placeholder("HOST") if match["host"] else "")
+
+        if any(rule in text for rule in self._rules):
+            text = self._literal.sub(lambda match: placeholder(self._rules[match[0]]), text)
+        text = self._paths.sub(path, text)
+        if names and any(name in text for name in self._names):
+            text = self._users.sub(user, text)
+        return text
+
+    def names_a_user(self, path: str) -> bool:
+        return any(match["user"] for match in self._users.finditer(path))
+
+
+def _bounded(text: str) -> str:
+    start = r"(?:(?<![^\W_])|(?<=\\[nt]))" if text[0].isalnum() else ""
+    return start + re.escape(text) + (r"(?![^\W_])" if text[-1].isalnum() else "")
+
+
+def _is_repository(match: re.Match[str]) -> bool:
+    """`owner/name` on a hub is public, and says where a model can be had."""
+    before = match.string[max(match.start() - 1, 0) : match.start()]
+    return before not in ("/", "~", "\\") and match.string.startswith("/", match.end())
+
+
+def format_redaction(counts: Counter[str], files: Sequence[str]) -> str:
+    lines = [
+        "# Redaction",
+        "",
+        "In the logs and text outputs of this copy, placeholders stand for paths and names that",
+        "belong to a machine or a person. One placeholder stands for many texts, and these are",
+        "recorded nowhere, so the map cannot be inverted. Code, binary files and bench inputs are",
+        "byte-identical. SHA256SUMS has the hashes of the copies; BENCH_FILES.tsv also has the",
+        "hash of each original that differs.",
+        "",
+    ]
+    if not counts:
+        return "\n".join([*lines, "No file needed a change.", ""])
+    lines += ["| placeholder | stands for | replacements |", "|---|---|---:|"]
+    for name, count in sorted(counts.items()):
+        meaning = PLACEHOLDERS.get(name, "a path or name that the authors chose")
+        lines.append(f"| `${name}` | {meaning} | {count:,} |")
+    lines += ["", "Files that differ from their originals:", ""]
+    return "\n".join([*lines, *(f"- {plain(name)}" for name in files), ""])

@@ -1,0 +1,73 @@
+"""Finding credentials in text. Nothing here returns any part of one."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+# Each pattern starts with plain text, which `re` finds far faster than a boundary.
+_TOKENS = {
+    "a Hugging Face token": r"hf_[A-Za-z0-9]{30,}",
+    "a GitHub token": r"gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{40,}",
+    "a GitLab token": r"glpat-[\w-]{20,}",
+    "a PyPI token": r"pypi-AgE[\w-]{50,}",
+    "an API key": r"sk-(?=[\w-]{0,200}\d)(?:[\w-]{32,}|[A-Za-z0-9]{20,})",
+    "an AWS access key": r"A[KS]IA[A-Z0-9]{16}\b",
+    "a Google API key": r"AIza[\w-]{35}",
+    "a Slack token": r"xox[abeprs]-[A-Za-z0-9-]{10,}",
+    "a Slack webhook": r"hooks\.slack\.com/services/T\w+/B\w+/\w+",
+    "a JSON web token": r"eyJ[\w-]{8,500}\.eyJ[\w-]{8,4000}\.[\w-]{8,}",
+    "a bearer token": r"Bearer (?=[\w.~+/-]{0,200}\d)[\w.~+/-]{20,}",
+}
+_PATTERNS = {kind: re.compile(pattern, re.ASCII) for kind, pattern in _TOKENS.items()}
+_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY")
+_URL_PASSWORD = re.compile(r"://[^\s/:@\"']{1,100}:(?P<value>[^\s/@\"']{3,200})@")
+_NAME = (
+    r"(?:(?:api|access|secret|private)[_-]?key|secret|passw(?:or)?d"
+    r"|(?:api|auth|access|hf|hub|bot|github|gh)[_-]?token)"
+)
+_ASSIGNED = re.compile(
+    rf"{_NAME}[\"']?(?:\]|: str)?[ \t]{{0,9}}(?:[=:][ \t]{{0,9}}(?P<quote>[\"']?)|[ ][\"']?)"
+    r"(?P<value>[^\s\"',;]{8,200})",
+    re.IGNORECASE,
+)
+_STAND_IN = re.compile(
+    r"^[$%]|[{<]|(.)\1{5}|\.\.\.|your|example|dummy|changeme|placeholder|redacted|no-key"
+    r"|^(?:none|pass|password|token|not-needed)$",
+    re.IGNORECASE,
+)
+_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+/=!@#%^&*-]+")
+
+
+def find_secrets(text: str, *, is_code: bool) -> list[tuple[int, str]]:
+    """The lines, counted from 0, that hold a secret, and the kind of each."""
+    found: dict[int, str] = {}
+    line = counted_to = 0
+    for offset, kind in sorted(_offsets(text, is_code)):
+        line += text.count("\n", counted_to, offset)
+        counted_to = offset
+        if found.setdefault(line, kind) == "a password or key":
+            found[line] = kind
+    return list(found.items())
+
+
+def _offsets(text: str, is_code: bool) -> Iterator[tuple[int, str]]:
+    for kind, pattern in _PATTERNS.items():
+        for match in pattern.finditer(text):
+            before = text[max(match.start() - 2, 0) : match.start()]
+            # "task-…" holds "sk-…", but a token may follow an escaped line break.
+            starts_word = not before[-1:].isalnum() or before in ("\\n", "\\t")
+            if starts_word and len(set(match[0][-20:])) > 1:
+                yield match.start(), kind
+    for match in _PRIVATE_KEY.finditer(text):
+        yield match.start(), "a private key"
+    for match in _URL_PASSWORD.finditer(text):
+        if not _STAND_IN.search(match["value"]):
+            yield match.start(), "a password in a URL"
+    for match in _ASSIGNED.finditer(text):
+        value = match["value"]
+        # Prose and generated answers speak of passwords, so outside code it must look random.
+        literal = is_code and match["quote"] and not re.fullmatch(r"[A-Z_]+|[/~.].*", value)
+        random = _RANDOM.fullmatch(value) and value[0] != "/" and (is_code or len(value) >= 16)
+        if (literal or random) and not _STAND_IN.search(value):
+            yield match.start(), "a password or key"

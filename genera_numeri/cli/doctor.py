@@ -1,0 +1,33 @@
+"""genera-numeri doctor"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from genera_numeri.cli.output import Folder, Json, progress, report
+
+if TYPE_CHECKING:
+    from genera_numeri.workflows.doctor import Diagnosis
+
+Engine = Annotated[
+    Path | None, typer.Option(metavar="BIN_DIR", help="A folder of llama.cpp programs to check.")
+]
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(doctor)
+
+
+def doctor(folder: Folder = Path(), engine: Engine = None, json: Json = False) -> None:
+    """Check the engine, the pinned resources and the environment."""
+
+    def work() -> Diagnosis:
+        from genera_numeri.workflows import doctor
+
+        with progress("Hashing") as advance:
+            return doctor.doctor(folder, engine=engine, progress=advance)
+
+    report(work, json)

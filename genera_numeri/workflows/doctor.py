@@ -1,0 +1,133 @@
+"""Is this machine ready: packages, TeX, the engine, and what a study pins."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from genera_numeri.files import Progress
+from genera_numeri.findings import Finding, InputError, error, gathering, listing, warning
+from genera_numeri.measure.engine import PROGRAMS, Engine, probe
+from genera_numeri.render.table import Table
+from genera_numeri.study.resources import Check, check_resources, check_versions, installed_version
+from genera_numeri.study.study import Study, has_study, open_study
+from genera_numeri.workflows.result import Block, Result
+
+_CORE = ("python", "numpy", "pyarrow", "gguf")
+_OPTIONAL = {
+    "datasets": "`bench build` from a hub; extra 'bench'",
+    "tokenizers": "token counts; extra 'bench'",
+    "sacrebleu": "BLEU; extra 'bleu'",
+    "lm_eval": "generative benches; extra 'generative'",
+}
+_TEX = ("latexmk", "tectonic")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Diagnosis(Result):
+    checks: Sequence[Check]
+
+    def details(self) -> dict[str, Any]:
+        keys = ("kind", "name", "state", "expected", "found")
+        return {"checks": [{key: getattr(check, key) for key in keys} for check in self.checks]}
+
+    def blocks(self) -> list[Block]:
+        rows = [[x.kind, x.name, x.state, _short(x.expected), _short(x.found)] for x in self.checks]
+        states = Counter(check.state for check in self.checks)
+        summary = ", ".join(f"{count} {state}" for state, count in states.items())
+        header = ["kind", "name", "state", "expected", "found"]
+        blocks: list[Block] = [Table(header, rows), f"{summary}."]
+        for check in self.checks:
+            if check.kind == "optional" and check.state == "missing":
+                use = _OPTIONAL.get(check.name, f"`paper build`; install {' or '.join(_TEX)}")
+                blocks.append(f"{check.name} is needed only for {use}.")
+        return blocks
+
+
+def doctor(
+    folder: str | Path = ".", *, engine: str | Path | None = None, progress: Progress | None = None
+) -> Diagnosis:
+    """Check this machine, and against the study in `folder` if there is one."""
+    if not os.path.isdir(folder):
+        remedy = "Name the study's folder."
+        raise InputError(error("not-a-folder", "there is no such folder", folder, remedy=remedy))
+    findings: list[Finding] = []
+    study = None
+    if has_study(Path(folder)):
+        with gathering(findings):
+            study = open_study(folder)
+    checks = [*_tools(), *_engine(engine, study)]
+    if study:
+        checks += [*check_versions(study), *check_resources(study, os.environ, progress)]
+    pinned = (check for check in checks if check.kind in ("resource", "selection"))
+    return Diagnosis(
+        findings=(*findings, *(finding for check in checks for finding in check.findings)),
+        established=all(check.state == "ok" for check in pinned),
+        folder=Path(folder),
+        checks=checks,
+    )
+
+
+def _tools() -> Iterator[Check]:
+    for name in (*_CORE, *_OPTIONAL):
+        kind, found = "optional" if name in _OPTIONAL else "package", installed_version(name)
+        message, remedy = f"{name} is not installed", "Install genera-numeri again."
+        faults = [error("package-missing", message, remedy=remedy)] * (name in _CORE and not found)
+        yield Check(kind, name, "ok" if found else "missing", None, found, tuple(faults))
+    tex = next(filter(None, map(shutil.which, _TEX)), None)
+    yield Check("optional", "TeX", "ok" if tex else "missing", None, tex)
+
+
+def _engine(folder: str | Path | None, study: Study | None) -> Iterator[Check]:
+    # Only a folder that the user names is run: never one that a bundle names.
+    if folder is None:
+        yield Check("engine", "llama.cpp", "unchecked", None, "no --engine given")
+        return
+    try:
+        engine = probe(Path(folder))
+    except InputError as failure:
+        yield Check("engine", "llama.cpp", "missing", None, None, failure.findings)
+        return
+    yield _build(engine, study)
+    for program in PROGRAMS:
+        path = engine.programs.get(program)
+        message = f"this engine has no {program}, so its benches cannot be measured"
+        faults = () if path else (warning("engine-incomplete", message, engine.folder),)
+        yield Check(
+            "engine", program, "ok" if path else "missing", None, path and str(path), faults
+        )
+    message = "this engine prints no MCLP lines: its logs will say right or wrong, and no more"
+    remedy = "Make one that does with `genera-numeri engine build`."
+    stock = (warning("engine-stock", message, engine.folder, remedy=remedy),)
+    if engine.mclp:
+        yield Check("engine", "MCLP", "ok")
+    else:
+        yield Check("engine", "MCLP", "missing", findings=stock)
+    devices = [f"{device.name} ({device.description})" for device in engine.devices]
+    yield Check("engine", "devices", "ok", None, listing(devices) or "CPU only")
+
+
+def _build(engine: Engine, study: Study | None) -> Check:
+    builds = study.config.builds.values() if study else ()
+    commits = [x.lower() for build in builds for x in (build.commit, *build.aliases) if x]
+    found = engine.commit or ""
+    if not commits or any(found and (x.startswith(found) or found.startswith(x)) for x in commits):
+        return Check("engine", "llama.cpp", "ok", listing(commits) or None, engine.version)
+    finding = warning(
+        "engine-other-build",
+        "this engine is none of the study's builds, so what it measures will be cross-build",
+        engine.folder,
+        expected=listing(commits),
+        found=engine.version,
+    )
+    return Check("engine", "llama.cpp", "differs", listing(commits), engine.version, (finding,))
+
+
+def _short(value: str | None) -> str:
+    return re.sub(r"^([0-9a-f]{12})[0-9a-f]{28,52}$", r"\1", value or "")
