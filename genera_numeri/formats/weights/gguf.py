@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import hashlib
 import math
+import os
 import struct
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from genera_numeri.files import reading
 from genera_numeri.findings import InputError, error
 from genera_numeri.formats.weights.gguf_layout import Entry, lay_out
 from genera_numeri.formats.weights.header import (
+    DOWNLOAD_AGAIN,
     HEADER_BYTES,
     TENSORS,
     WEIGHTS,
@@ -121,8 +124,37 @@ def read_gguf(path: Path, stream: BinaryIO, size: int) -> Header:
     return Header(path, "gguf", size, tensors, metadata, values, findings)
 
 
+def read_metadata(path: Path, prefix: str = "") -> dict[str, Any]:
+    """The values of the keys that start with `prefix`, arrays included, as lists."""
+    with reading(path) as stream:
+        cursor = _Cursor(path, stream, os.fstat(stream.fileno()).st_size)
+        _read_version(cursor)
+        cursor.number("Q")
+        values = {}
+        for _ in range(cursor.number("Q")):
+            key = cursor.string()
+            start = cursor.at
+            # Stepping over a value proves its lengths sound before any of it is built.
+            _read_value(cursor, key)
+            if key.startswith(prefix):
+                cursor.at = start
+                values[key] = _built(cursor, cursor.number("I"))
+        return values
+
+
+def _built(cursor: _Cursor, kind: int) -> Any:
+    if kind == _ARRAY:
+        inner = cursor.number("I")
+        return [_built(cursor, inner) for _ in range(cursor.number("Q"))]
+    return cursor.string() if kind == _STRING else cursor.number(_SCALARS[kind][1])
+
+
 def _read_version(cursor: _Cursor) -> None:
     cursor.skip(len(MAGIC))
+    if not cursor.data.startswith(MAGIC):
+        raise InputError(
+            error("not-a-model", "this is no GGUF file", cursor.path, remedy=DOWNLOAD_AGAIN)
+        )
     version = cursor.number("I")
     if version and not version & 0xFFFF:
         cursor.order = ">"
