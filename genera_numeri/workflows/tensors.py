@@ -101,7 +101,8 @@ class TensorDiff(Result):
             return f"{text}. The files are identical."
         if (metadata := self.difference.metadata) is None:
             return f"{text}. Metadata: not compared, since a list has none."
-        return f"{text}. Metadata: {counted(len(metadata), 'key differs', 'keys differ') if metadata else 'equal'}."
+        keys = counted(len(metadata), "key differs", "keys differ")
+        return f"{text}. Metadata: {keys if metadata else 'equal'}."
 
 
 def _shown(tensor: TensorHash | None) -> str:

@@ -66,7 +66,7 @@ def _tallies(labelled: Iterable[tuple[str, TensorHash]]) -> dict[str, Tally]:
 
 
 def active_parameters(listing: Listing, used: int | None = None) -> int:
-    """Everything but the routed experts that a token skips. Raises ValueError if that is unknown."""
+    """Everything but the routed experts that a token skips. ValueError if that is unknown."""
     total = sum(tensor.parameters for tensor in listing.tensors)
     routed = [tensor for tensor in listing.tensors if family_of(tensor.name) == "experts"]
     stated = listing.experts

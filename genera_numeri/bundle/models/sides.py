@@ -62,7 +62,10 @@ def paired(a: Side, b: Side, *, progress: Progress | None = None) -> tuple[Listi
     """Against a plain list, a file is hashed both ways and the scheme that matches is taken."""
     schemes = [scheme for scheme in a.schemes if scheme in b.schemes]
     if not schemes:
-        message = f"its hashes are in the {b.schemes[0]} scheme, and those of {a.path} in the {a.schemes[0]} scheme"
+        message = (
+            f"its hashes are in the {b.schemes[0]} scheme, "
+            f"and those of {a.path} in the {a.schemes[0]} scheme"
+        )
         remedy = "Hash both with `--scheme data`, or give a GGUF file in place of one list."
         raise InputError(error("scheme-mismatch", message, b.path, remedy=remedy))
     if a.headers and b.headers:

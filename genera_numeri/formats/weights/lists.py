@@ -13,6 +13,8 @@ from genera_numeri.formats.weights.listing import Listing, TensorHash
 
 _PLAIN = re.compile(r"([0-9a-fA-F]{64})[ \t]+\*?(\S.*)")
 _LLAMA = re.compile(r"(sha256|sha1|xxh64|uuid)[ \t]+([0-9a-fA-F-]+)[ \t]+(\S.*)")
+# `tensors hash FILE > list 2>&1` puts its own notes among the hashes.
+_COMMENT = re.compile(r"#.*|(?:note|warning): .* \[[a-z-]+\]")
 _FAULTS_SHOWN = 10
 
 
@@ -57,7 +59,7 @@ def _rows(text: Text) -> tuple[list[_Row], list[_Row], bool]:
             other_hashes = True
         elif match and len(match[2]) == 64 and "-" not in match[2]:
             llama.append(_Row(number, match[2].lower(), match[3]))
-        elif not line.startswith("#"):
+        elif not _COMMENT.fullmatch(line):
             faults.append(
                 error(
                     "not-a-tensor-list",
