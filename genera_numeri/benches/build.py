@@ -52,7 +52,9 @@ class Dataset:
         path = sources.locate(bench)
         if not (questions := bench.read(path)):
             remedy = "Check that this is the file you meant."
-            raise InputError(error("source-empty", "there is no question here", path, remedy=remedy))
+            raise InputError(
+                error("source-empty", "there is no question here", path, remedy=remedy)
+            )
         if any(q.subject for q in questions) and (bare := [q for q in questions if not q.subject]):
             raise InputError(bare[0].place.error("this question has no subject, and others do"))
         return cls(bench, path, questions, sources)
@@ -138,3 +140,17 @@ def _key(name: str, tasks: Sequence[Task], subjects: Sequence[str]) -> Product:
     table = pa.table({**columns, "answer": [task.gold for task in tasks]})
     pq.write_table(table, sink := pa.BufferOutputStream())
     return Product(f"{name}_key.parquet", sink.getvalue().to_pybytes(), len(tasks))
+
+
+def same_key(path: Path, key: Product) -> bool:
+    """Whether a file holds this answer key, whichever version of the library wrote it."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        old, new = (
+            pq.ParquetFile(x).read(use_threads=False) for x in (path, pa.BufferReader(key.data))
+        )
+    except (pa.ArrowException, OSError):
+        return False
+    return bool(old.to_pydict() == new.to_pydict())

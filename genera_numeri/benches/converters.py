@@ -18,7 +18,15 @@ from genera_numeri.benches.questions import (
     text,
     texts,
 )
-from genera_numeri.benches.rows import Place, Row, csv_lines, is_binary, read_rows, read_source, text_of
+from genera_numeri.benches.rows import (
+    Place,
+    Row,
+    csv_lines,
+    is_binary,
+    read_rows,
+    read_source,
+    text_of,
+)
 from genera_numeri.findings import InputError, error
 from genera_numeri.formats.bench_file import Kind, kind_of_text, parse_hellaswag, parse_winogrande
 
@@ -114,7 +122,9 @@ def read_piqa(path: Path) -> list[Question]:
 
 def _piqa_row(row: Row) -> Question:
     goal, *choices = (text(field(row.fields, name)) for name in ("goal", "sol1", "sol2"))
-    return Question(goal, tuple(choices), position(field(row.fields, "label"), digits(2)), row.place)
+    return Question(
+        goal, tuple(choices), position(field(row.fields, "label"), digits(2)), row.place
+    )
 
 
 def read_hellaswag(path: Path) -> list[Question]:

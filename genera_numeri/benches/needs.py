@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from genera_numeri.benches.layout import CHUNK, Tokenize, layouts
+from genera_numeri.benches.layout import CHUNK, Layout, Tokenize, layouts
 from genera_numeri.formats.bench_file import BenchFile, Task
 
 LEAST_SEQUENCES = 4
@@ -31,6 +32,12 @@ class Needs:
     """The largest task, counted from 0."""
     exact: bool
     """False when there was no tokenizer, so that `tokens` is only an upper bound."""
+
+    @classmethod
+    def of(cls, laid: Sequence[Layout]) -> Needs:
+        row = max(range(len(laid)), key=lambda row: laid[row].tokens)
+        sequences = max(LEAST_SEQUENCES, *(len(layout.endings) for layout in laid))
+        return cls(laid[row].tokens, sequences, row, exact=True)
 
     @property
     def context(self) -> int:

@@ -74,7 +74,11 @@ class Origin:
         with TemporaryDirectory() as work:
             try:
                 rows = datasets.load_dataset(
-                    "parquet", data_files=address, split="train", cache_dir=work, keep_in_memory=True
+                    "parquet",
+                    data_files=address,
+                    split="train",
+                    cache_dir=work,
+                    keep_in_memory=True,
                 )
             except Exception as failure:  # noqa: BLE001 (its HTTP client differs by version)
                 cause = str(failure).strip().partition("\n")[0] or type(failure).__name__

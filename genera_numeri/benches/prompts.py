@@ -35,8 +35,7 @@ class Prompt:
             "preamble": preamble,
         }
         if form == "text":
-            answers = [choice.strip() for choice in question.choices]
-            return Task.of(self.text.format(**words), answers, question.gold)
+            return Task.of(self.text.format(**words), question.choices, question.gold)
         if len(question.choices) > len(ascii_uppercase):
             message = f"{len(question.choices)} choices are more than there are letters"
             raise InputError(question.place.error(message, "Use `--form text`."))
@@ -44,7 +43,9 @@ class Prompt:
             question = _shuffled(question)
         names = letters(len(question.choices))
         lines = (f"{name}. {choice}" for name, choice in zip(names, question.choices, strict=True))
-        return Task.of("\n".join((self.letter.format(**words), *lines, "Answer:")), names, question.gold)
+        return Task.of(
+            "\n".join((self.letter.format(**words), *lines, "Answer:")), names, question.gold
+        )
 
 
 PLAIN = Prompt()
@@ -58,7 +59,9 @@ def _shuffled(question: Question) -> Question:
     """By a hash of the texts, which no version of Python changes."""
 
     def key(index: int) -> bytes:
-        return hashlib.sha256(f"{question.text.strip()}\n{question.choices[index]}".encode()).digest()
+        return hashlib.sha256(
+            f"{question.text.strip()}\n{question.choices[index]}".encode()
+        ).digest()
 
     order = sorted(range(len(question.choices)), key=key)
     choices = tuple(question.choices[index] for index in order)

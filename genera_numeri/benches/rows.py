@@ -80,7 +80,7 @@ def read_rows(path: Path) -> list[Row]:
     else:
         content = text_of(data, path)
         is_json = content.lstrip()[:1] in ("[", "{")
-        records = _json(content, path) if is_json else _table(content, path)
+        records = json_values(content, path) if is_json else _table(content, path)
     rows: list[Row] = []
     for record, place in records:
         if not isinstance(record, dict):
@@ -140,17 +140,18 @@ def _delimiter(content: str, path: Path) -> str:
     raise _unreadable(path, "it has no header with a `question` column", remedy=remedy)
 
 
-def _json(content: str, path: Path) -> Iterator[tuple[Any, Place]]:
+def json_values(content: str, path: Path, first_line: int = 1) -> Iterator[tuple[Any, Place]]:
     """One array, or objects one after another, on a line each or not."""
     decoder, gap = json.JSONDecoder(), re.compile(r"[\s\ufeff]*")
     at = counted = rows = 0
-    line = 1
+    line = first_line
     while (match := gap.match(content, at)) and (at := match.end()) < len(content):
         line, counted = line + content.count("\n", counted, at), at
         try:
             value, at = decoder.raw_decode(content, at)
         except json.JSONDecodeError as failure:
-            raise _unreadable(path, f"it is not JSON: {failure.msg}", failure.lineno) from None
+            line = first_line - 1 + min(failure.lineno, content.rstrip().count("\n") + 1)
+            raise _unreadable(path, f"it is not JSON: {failure.msg}", line) from None
         except (RecursionError, ValueError):
             raise _unreadable(path, "a value is too long or nested too deeply", line) from None
         if isinstance(value, list):

@@ -12,6 +12,7 @@ from genera_numeri.benches.layout import Tokenize
 from genera_numeri.files import reading
 from genera_numeri.findings import InputError, error
 from genera_numeri.formats.text import read_text
+from genera_numeri.formats.weights import read_metadata
 
 _CONTRACTION = "'(?:s|t|re|ve|m|ll|d)"
 _GPT2 = _CONTRACTION + r"| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)"
@@ -47,8 +48,9 @@ def load_tokenizer(path: Path) -> Tokenize:
         path /= "tokenizer.json"
     with reading(path) as stream:
         is_gguf = stream.read(4) == b"GGUF"
-    document = _document(_vocabulary(path)) if is_gguf else read_text(path).content
+    source = _vocabulary(path) if is_gguf else read_text(path).content
     try:
+        document = source if isinstance(source, str) else _document(source)
         return _encoder(tokenizers.Tokenizer.from_str(document))
     except Exception as failure:  # noqa: BLE001 (before 1.0 the library raises the bare class)
         message = f"this holds no tokenizer that can be loaded: {failure}"
@@ -78,16 +80,8 @@ def tokenizer_or_none(path: Path) -> Tokenize | None:
 
 
 def _vocabulary(path: Path) -> dict[str, Any]:
-    import gguf
-
     prefix = "tokenizer.ggml."
-    try:
-        fields = gguf.GGUFReader(path).fields
-    except (ValueError, IndexError) as failure:
-        raise InputError(error("tokenizer-unreadable", str(failure), path)) from None
-    found = {
-        k.removeprefix(prefix): v.contents() for k, v in fields.items() if k.startswith(prefix)
-    }
+    found = {key.removeprefix(prefix): value for key, value in read_metadata(path, prefix).items()}
     if found.get("model") != "gpt2" or str(found.get("pre")) not in SPLITS:
         raise InputError(
             error(
