@@ -29,6 +29,7 @@ from genera_numeri.benches.rows import (
 )
 from genera_numeri.findings import InputError, error
 from genera_numeri.formats.bench_file import Kind, kind_of_text, parse_hellaswag, parse_winogrande
+from genera_numeri.formats.text import encoding_of
 
 Reader = Callable[[Path], list[Question]]
 
@@ -46,13 +47,21 @@ def read_mmlu(path: Path) -> list[Question]:
     rows = []
     files = {re.sub(r"_(test|val|dev)$", "", file.stem): file for file in path.glob("[!.]*.csv")}
     for subject, file in sorted(files.items()):
-        for cells, place in csv_lines(text_of(read_source(file), file), file, ","):
+        for cells, place in csv_lines(_mmlu_text(file), file, ","):
             if len(cells) != 6:
                 message = f"this row has {len(cells)} cells, not a question, 4 choices and a letter"
                 raise InputError(place.error(message))
             fields = {"question": cells[0], "choices": cells[1:5], "answer": cells[5]}
             rows.append(Row({**fields, "subject": subject}, place))
     return questions_of(rows, mmlu_row)
+
+
+def _mmlu_text(path: Path) -> str:
+    """A few of the original files mix their line endings, and there a CR is part of a question."""
+    data = read_source(path)
+    content = text_of(data, path)
+    exact = data.decode(encoding_of(data))
+    return exact if exact.count("\r\n") < exact.count("\n") else content
 
 
 def mmlu_row(row: Row) -> Question:

@@ -51,7 +51,7 @@ def build(
         Argument(
             metavar="NAME...",
             help="mmlu, mmluval, mmlu_pro, arc_challenge, arc_easy, boolq, truthfulqa, openbookqa, "
-            "piqa, hellaswag, winogrande; or a JSONL or CSV of your own; or a new name for --source.",
+            "piqa, hellaswag, winogrande; or your own JSONL or CSV; or a new name for --source.",
         ),
     ],
     out: Annotated[Path, Option(metavar="DIR", help="Where the files go.")],

@@ -82,9 +82,7 @@ def read_benches(
     benches: dict[str, list[BenchFile]] = {}
     for path in sorted(set(paths)):
         blocks = benches.setdefault(re.sub(r"_\d{5,7}$", "", path.stem), [])
-        if any(
-            firstrow_in_bench(block.source.path.name) == first_row(path.name) for block in blocks
-        ):
+        if any(first_row(block.source.path.name) == first_row(path.name) for block in blocks):
             message = f"both this file and {blocks[0].source.path} would go by one name"
             raise UsageError(error("usage", message, path, remedy="Analyse them one by one."))
         with gathering(findings):
@@ -94,4 +92,4 @@ def read_benches(
 
 
 def row_in_bench(block: BenchFile, row: int) -> int:
-    return firstrow_in_bench(block.source.path.name) + row
+    return first_row(block.source.path.name) + row
