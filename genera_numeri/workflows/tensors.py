@@ -53,7 +53,7 @@ def hash_tensors(
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class TensorDiff(Result):
     difference: Difference
-    excepted: tuple[str, ...]
+    excepted: frozenset[str]
     """The tensors that differ and were allowed to."""
     scheme: Scheme | None
     same_files: bool | None
@@ -125,7 +125,9 @@ def diff_tensors(
     raise_errors(findings)
     left, right = paired(*sides, progress=progress)
     difference = diff(left, right)
-    allowed = tuple(change.name for change in difference.changes if matches(change.name, excepted))
+    allowed = frozenset(
+        change.name for change in difference.changes if matches(change.name, excepted)
+    )
     findings += [*left.findings, *right.findings, *_doubts(left, right, difference, excepted)]
     if count := len(difference.changes) - len(allowed):
         message = counted(count, "tensor differs", "tensors differ")

@@ -23,6 +23,7 @@ _FAMILIES = {
 """By the names of llama.cpp and of transformers. The first that matches takes the tensor."""
 
 _PATTERNS = {family: re.compile(pattern) for family, pattern in _FAMILIES.items()}
+_PACKED = ("U8", "U16", "I16", "U32", "I32")
 _ONE_EXPERT = re.compile(r"\.(?:experts|ffn_up|ffn_gate|ffn_down)\.(\d{1,9})\.")
 
 
@@ -43,6 +44,13 @@ class Tally:
 
 def family_of(name: str) -> str:
     return next((family for family, found in _PATTERNS.items() if found.search(name)), "other")
+
+
+def packed(listing: Listing) -> list[str]:
+    """The tensors whose shapes do not count weights: GPTQ, AWQ and others pack them in integers."""
+    if listing.container != "safetensors":
+        return []
+    return [t.name for t in listing.tensors if t.type in _PACKED and len(t.shape or ()) > 1]
 
 
 def by_type(tensors: Iterable[TensorHash]) -> dict[str, Tally]:

@@ -89,5 +89,4 @@ def _hub_hashes(text: Text) -> Iterator[ForeignHash]:
     for file in files:
         # Outside `lfs`, an oid is git's SHA-1 of a blob.
         if file.lfs and (digest := file.lfs.sha256 or file.lfs.oid):
-            line = text.line_at(max(text.content.find(digest), 0))
-            yield ForeignHash(_base(file.path or file.rfilename or ""), digest, file.lfs.size, line)
+            yield ForeignHash(_base(file.path or file.rfilename or ""), digest, file.lfs.size)

@@ -9,7 +9,7 @@ from pathlib import Path
 from genera_numeri.bundle.models.hashing import hash_model, meter
 from genera_numeri.bundle.models.manifest import is_manifest, manifest_from_json
 from genera_numeri.files import Progress
-from genera_numeri.findings import InputError, UsageError, did_you_mean, error
+from genera_numeri.findings import InputError, did_you_mean, error
 from genera_numeri.formats.text import read_text
 from genera_numeri.formats.weights import Header, is_model, read_headers
 from genera_numeri.formats.weights.documents import json_of
@@ -52,7 +52,7 @@ def open_side(argument: str) -> Side:
     manifest = manifest_from_json(path, document)
     if model is None or model not in manifest:
         message = "name one of the manifest's models, as MANIFEST#MODEL"
-        raise UsageError(
+        raise InputError(
             error("model-unknown", message, path, remedy=did_you_mean(model or "", manifest))
         )
     return Side(path, listing=manifest[model].listing)

@@ -55,7 +55,7 @@ def read_safetensors(path: Path, stream: BinaryIO, size: int) -> Header:
     if data > HEADER_BYTES:
         raise past_limit(path, "bytes", HEADER_BYTES, data)
     entries, metadata = _parse(path, stream.read(data - 8))
-    check_names(path, entries)
+    check_names(path, list(entries))
     tensors = []
     at = 0
     for name, entry in sorted(entries.items(), key=lambda item: item[1].data_offsets):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from genera_numeri.bundle.models.census import Tally, active_parameters, by_family, by_type
+from genera_numeri.bundle.models.census import Tally, active_parameters, by_family, by_type, packed
 from genera_numeri.bundle.models.diff import matches
 from genera_numeri.bundle.models.manifest import Entry
 from genera_numeri.findings import Finding, gathering, listing, note, warning
@@ -88,15 +88,25 @@ def _model_numbers(study: Study, recorded: Recorded, name: str) -> Part:
     for grouping, tallies in groups.items():
         for label, tally in tallies.items():
             found += _tally_numbers(f"{key}.{grouping}.{label}", tally, provenance, "bytes")
+    if names := packed(entry.listing):
+        message = f"{name} has no parameter counts: it packs weights in integers ({names[0]})"
+        remedy = "Take them from the unquantized model, or declare it under [shapes]."
+        sizes = [number for number in found if number.unit not in ("parameters", "bpw")]
+        return Part(sizes, [note("weights-packed", message, manifest_path(study), remedy=remedy)])
+    active = _active_number(study, entry, name, provenance)
+    return Part([*found, *active.numbers], active.findings)
+
+
+def _active_number(study: Study, entry: Entry, name: str, provenance: Provenance) -> Part:
     used = study.config.manifest.experts_used.get(name)
     try:
         active = active_parameters(entry.listing, used)
     except ValueError as failure:
         message = f"the active parameters of {name} are unknown: {failure}"
         if used:
-            return Part(found, [study.error("active-unknown", message, "manifest", "experts_used")])
+            return Part((), [study.error("active-unknown", message, "manifest", "experts_used")])
         remedy = "Give [manifest] experts_used, or declare the model under [shapes]."
-        return Part(found, [note("active-unknown", message, manifest_path(study), remedy=remedy)])
+        return Part((), [note("active-unknown", message, manifest_path(study), remedy=remedy)])
     method = "all parameters less the routed experts that a token skips"
     if used:
         method += f", with {used} used as numbers.toml declares"
@@ -104,7 +114,7 @@ def _model_numbers(study: Study, recorded: Recorded, name: str) -> Part:
             provenance, sources=(*provenance.sources, study.source("manifest", "experts_used"))
         )
     return Part(
-        [*found, Number(f"{key}.active_parameters", active, "parameters", method, provenance)]
+        [Number(f"models.{name}.active_parameters", active, "parameters", method, provenance)]
     )
 
 
