@@ -1,0 +1,54 @@
+"""The credentials here are synthetic, and put together so that no scanner takes them for real."""
+
+import pytest
+
+from genera_numeri.bundle.secrets import find_secrets
+
+RANDOM = "q7Zk3Lm9Xw2Rt5Yb8Nc4Vd6Hf1Jg0PsAe7Ui"
+
+
+@pytest.mark.parametrize(
+    ("line", "kind"),
+    [
+        (f"export HF_TOKEN=hf_{RANDOM}", "a Hugging Face token"),
+        (f'"text": "one\\nghp_{RANDOM}"', "a GitHub token"),
+        (f"key = 'sk-proj-{RANDOM}'", "an API key"),
+        (f"id AKIA{RANDOM[:16].upper()}", "an AWS access key"),
+        ("-----BEGIN OPENSSH " + "PRIVATE KEY-----", "a private key"),
+        (f"curl -H 'Authorization: Bearer {RANDOM}'", "a bearer token"),
+        (f"git clone https://me:{RANDOM[:9]}@example.org/x", "a password in a URL"),
+        (f'os.environ["WANDB_API_KEY"] = "{RANDOM}"', "a password or key"),
+        (f"llama-server --api-key {RANDOM}", "a password or key"),
+        (f"AWS_SECRET_ACCESS_KEY={RANDOM}", "a password or key"),
+    ],
+)
+@pytest.mark.parametrize("is_code", [True, False])
+def test_secrets_are_found_at_their_line(line, kind, is_code):
+    assert find_secrets(f"one\ntwo\n{line}\nfour\n", is_code=is_code) == [(2, kind)]
+
+
+def test_a_plain_password_is_one_only_in_code():
+    line = 'password = "correcthorse"'
+    assert find_secrets(line, is_code=True) == [(0, "a password or key")]
+    assert find_secrets(line, is_code=False) == []
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'api_key = os.environ["OPENAI_API_KEY"]',
+        "api_key=args.api_key2",
+        'export HF_TOKEN="$MY_TOKEN"',
+        'api_key = "your-key-here"',
+        'api_key="sk-no-key-required"',
+        "hf_" + "x" * 34,
+        f"task-{RANDOM}",
+        'eos_token = "<|endoftext|>"',
+        'password_file = "/run/secrets/db"',
+        "https://user:${PASSWORD}@example.org",
+        f"sha256 = '{'ab12' * 16}'",
+        "from huggingface_hub import hf_hub_download",
+    ],
+)
+def test_ordinary_code_passes(line):
+    assert find_secrets(line, is_code=True) == []
