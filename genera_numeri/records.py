@@ -60,6 +60,8 @@ class Run:
     lines: Integers
     task: str | None = None
     filter: str | None = None
+    part_of: str | None = None
+    """The task of another run of the same record that holds these questions too: a group."""
     whole: bool = True
     """False when nothing in the files shows how many questions the run should have had."""
     ids: Strings | None = None

@@ -1,0 +1,200 @@
+"""A bench's logs: found, read, and proved to be whole runs of the same questions."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from genera_numeri.config.core import Bench
+from genera_numeri.findings import (
+    Finding,
+    InputError,
+    error,
+    gathering,
+    listing,
+    note,
+    raise_errors,
+)
+from genera_numeri.formats import mixed_order, registry
+from genera_numeri.formats.blocks import UNPROVED
+from genera_numeri.formats.job_record import jobs_among
+from genera_numeri.ledger import Provenance
+from genera_numeri.records import Record, Run, Source, Strings
+from genera_numeri.study.builds import build_of, declared_build
+from genera_numeri.study.pairing import aligned, check_pairing, check_protocol
+from genera_numeri.study.questions import Questions, check_questions, questions_of
+from genera_numeri.study.study import Study
+
+
+@dataclass(frozen=True, eq=False)
+class BenchData:
+    name: str
+    settings: Bench
+    records: Mapping[str, Record]
+    """By model. A pending model has none."""
+    runs: Mapping[str, Run]
+    """By model, where its record has per-question rows. All hold the same questions in order."""
+    provenance: Mapping[str, Provenance]
+    """For every model of the bench, pending ones included, in the declared order."""
+    reference: str | None
+    questions: Questions
+    subjects: Strings | None
+    findings: tuple[Finding, ...]
+
+    @property
+    def sources(self) -> list[Source]:
+        return [
+            s for record in self.records.values() for s in record.sources
+        ] + self.questions.sources
+
+
+@dataclass
+class Logs:
+    """Reads a set of files once, however many benches and threads ask for it."""
+
+    _records: dict[tuple[Path, ...], Record] = field(default_factory=dict)
+    _locks: dict[tuple[Path, ...], threading.Lock] = field(default_factory=dict)
+
+    def read(self, paths: Sequence[Path]) -> Record:
+        key = tuple(paths)
+        with self._locks.setdefault(key, threading.Lock()):
+            if key not in self._records:
+                self._records[key] = registry.read(paths)
+            return self._records[key]
+
+
+def load_bench(study: Study, name: str, logs: Logs | None = None) -> BenchData:
+    """Raises InputError with every fault of every model."""
+    settings, models = study.config.benches[name], study.bench_models(name)
+    findings: list[Finding] = []
+    records, runs, provenance = {}, {}, {}
+    questions = Questions()
+    with gathering(findings):
+        questions = questions_of(study, name)
+    for model in models:
+        if model in settings.pending:
+            provenance[model] = _provenance(study, name, model, None, None)
+            continue
+        with gathering(findings):
+            record = _read(study, name, model, logs or Logs())
+            run = choose_run(study, name, record)
+            provenance[model] = _provenance(study, name, model, record, run)
+            findings += _own_findings(study, model, record, questions, run)
+            records[model] = record
+            if run is not None:
+                runs[model] = run
+                findings += check_protocol(run, settings.protocol)
+    reference = settings.reference or study.config.reference
+    findings += check_questions(questions, records, runs)
+    raise_errors(findings)
+    runs = _paired(runs, reference, findings)
+    raise_errors(findings)
+    return BenchData(
+        name,
+        settings,
+        records,
+        runs,
+        provenance,
+        reference if reference in models else None,
+        questions,
+        questions.subjects(runs.values()),
+        tuple(findings),
+    )
+
+
+def log_paths(study: Study, bench: str, model: str) -> list[Path]:
+    """Raises InputError if a pattern matches nothing."""
+    logs = study.config.benches[bench].logs
+    patterns = logs if isinstance(logs, str) else logs.get(model, logs.get("*", ()))
+    paths: list[Path] = []
+    remedy = f"Restore the log, correct `logs`, or list {model!r} under `pending`."
+    for pattern in [patterns] if isinstance(patterns, str) else patterns:
+        if not (matches := study.paths(pattern, model)):
+            message = f"{bench} has no log of {model} here"
+            raise InputError(
+                error("log-missing", message, study.path(pattern, model), remedy=remedy)
+            )
+        for match in matches:
+            paths += registry.expand(match) if match.is_dir() else [match]
+    if not paths:
+        message = f"{bench} names no log of {model}"
+        raise InputError(
+            study.error("log-missing", message, "benches", bench, "logs", remedy=remedy)
+        )
+    return paths
+
+
+def choose_run(study: Study, bench: str, record: Record) -> Run | None:
+    """The one run that the bench means, or None for a record of plain values."""
+    settings = study.config.benches[bench]
+    matching = [
+        run
+        for run in record.runs
+        if settings.task in (None, run.task) and settings.filter in (None, run.filter)
+    ]
+    if len(matching) == 1:
+        return matching[0]
+    tasks = {value.settings.get("task") for value in record.values}
+    if not matching and (not record.runs or (settings.task and settings.task in tasks)):
+        return None
+    held = listing(f"{run.task} ({run.filter})" if run.filter else run.task for run in record.runs)
+    message = f"{bench} selects {len(matching)} of the runs in {record.sources[0].path}, not one"
+    remedy = f"Set `task` and `filter` to one of: {held}."
+    raise InputError(study.error("run-ambiguous", message, "benches", bench, remedy=remedy))
+
+
+def _read(study: Study, bench: str, model: str, logs: Logs) -> Record:
+    record = logs.read(log_paths(study, bench, model))
+    if index := study.config.benches[bench].index:
+        record = mixed_order.check(record, study.path(index))
+    return record
+
+
+def _own_findings(
+    study: Study, model: str, record: Record, questions: Questions, run: Run | None
+) -> Iterator[Finding]:
+    for finding in record.findings:
+        if finding.code == "job-blocks-missing":
+            yield replace(finding, severity="error", remedy="Restore the missing blocks.")
+        elif not (run and finding.code == UNPROVED and questions.n):
+            yield finding
+    declared = study.config.models[model].sha256
+    for job in jobs_among(record.sources)[:1] if declared else ():
+        if declared and job.weights[0].sha256 != declared.lower():
+            yield error(
+                "model-differs",
+                f"this was measured on another file than the one declared for {model}",
+                record.sources[0].path,
+                expected=f"sha256 {declared}",
+                found=job.weights[0].sha256,
+                remedy="Move the log to the model that it belongs to.",
+            )
+
+
+def _provenance(
+    study: Study, bench: str, model: str, record: Record | None, run: Run | None
+) -> Provenance:
+    name = build_of(study, bench, model, record) if record else declared_build(study, bench, model)
+    build = study.config.builds.get(name or "")
+    public = study.config.models[model].public and build is not None and build.public
+    sources = run.sources if run else record.sources if record else ()
+    return Provenance("recomputed", sources, (name,) if name else (), (bench,), (model,), public)
+
+
+def _paired(runs: dict[str, Run], reference: str | None, findings: list[Finding]) -> dict[str, Run]:
+    """Hold each run against the reference's, or against the first."""
+    if not runs:
+        return runs
+    anchor = runs.get(reference or "") or next(iter(runs.values()))
+    runs = {model: aligned(anchor, run) for model, run in runs.items()}
+    owners: dict[str, str] = {}
+    for model, run in runs.items():
+        if run is not anchor:
+            findings += check_pairing(anchor, run)
+        if (twin := owners.setdefault(run.sources[0].sha256, model)) != model:
+            message = f"the log of {model} is byte for byte that of {twin}"
+            remedy = "Check that it was not copied by mistake."
+            findings.append(note("same-log", message, run.sources[0].path, remedy=remedy))
+    return runs

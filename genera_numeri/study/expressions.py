@@ -1,0 +1,195 @@
+"""Arithmetic and comparisons over keys, walked from a parsed tree. Nothing is executed."""
+
+from __future__ import annotations
+
+import ast
+import math
+import operator
+import statistics
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from genera_numeri import limits
+from genera_numeri.findings import did_you_mean
+from genera_numeri.ledger import Number
+from genera_numeri.stats.mcnemar import SMALLEST
+
+Outcome = float | int | str | bool | None
+"""None is a pending number, and whatever is made from one."""
+
+_OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.Pow: math.pow,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+}
+_COMPARISONS: dict[type[ast.AST], Callable[[Any, Any], bool]] = {
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "abs": abs,
+    "sqrt": math.sqrt,
+    "exp": math.exp,
+    "log": math.log,
+    "min": lambda *values: min(values),
+    "max": lambda *values: max(values),
+    "mean": lambda *values: statistics.fmean(values),
+}
+_SYNTAX = f"Use keys, numbers, + - * / **, comparisons, and, or, not, and {', '.join(_FUNCTIONS)}."
+_ODD_NAMES = 'Write a name with other characters than letters, digits and _ as bench["a-b"].acc.'
+
+
+class ExpressionError(Exception):
+    def __init__(self, message: str, remedy: str, code: str = "expression-invalid") -> None:
+        super().__init__(message)
+        self.remedy, self.code = remedy, code
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    value: Outcome
+    inputs: tuple[Number, ...]
+    is_key: bool
+    """Whether the expression is one key and nothing more."""
+
+
+def evaluate(expression: str, numbers: Mapping[str, Number]) -> Evaluated:
+    """Raises ExpressionError."""
+    text = expression.strip()
+    if text in numbers:
+        return Evaluated(numbers[text].value, (numbers[text],), True)
+    tree, walk = _parse(text), _Walk(numbers)
+    value = walk.value(tree, 0)
+    return Evaluated(value, tuple(walk.used.values()), _key(tree) is not None)
+
+
+def _parse(text: str) -> ast.expr:
+    if len(text) > limits.EXPRESSION_CHARACTERS:
+        message = f"it is longer than {limits.EXPRESSION_CHARACTERS:,} characters"
+        raise ExpressionError(message, "Split it into several macros.")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return ast.parse(text.replace("\n", " "), mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        raise ExpressionError("it is neither a known key nor an expression", _ODD_NAMES) from None
+
+
+def _key(node: ast.expr) -> str | None:
+    """The key that `a.b["c-d"].e` or `key("a.b")` spells."""
+    parts: list[str] = []
+    while True:
+        match node:
+            case ast.Attribute(value=inner, attr=part):
+                node = inner
+            case ast.Subscript(value=inner, slice=ast.Constant(value=str(part))):
+                node = inner
+            case (
+                ast.Name(id=first)
+                | ast.Call(
+                    func=ast.Name(id="key"), args=[ast.Constant(value=str(first))], keywords=[]
+                )
+            ):
+                return ".".join([first, *reversed(parts)])
+            case _:
+                return None
+        parts.append(part)
+
+
+@dataclass
+class _Walk:
+    numbers: Mapping[str, Number]
+    used: dict[str, Number] = field(default_factory=dict)
+
+    def value(self, node: ast.expr, depth: int) -> Outcome:
+        if depth > limits.NESTING:
+            message = f"it is nested more than {limits.NESTING} deep"
+            raise ExpressionError(message, "Split it into several macros.")
+        if (key := _key(node)) is not None:
+            return self._look_up(key)
+
+        def values(*nodes: ast.expr) -> list[Outcome]:
+            return [self.value(child, depth + 1) for child in nodes]
+
+        match node:
+            case ast.Constant(value=str(text)):
+                return text
+            case ast.Constant(value=int() | float() as number):
+                return _calculate(operator.pos, [number])
+            case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
+                return _calculate(_OPERATORS[type(op)], values(left, right))
+            case ast.UnaryOp(ast.Not(), operand):
+                return _logic(lambda truths: not truths[0], values(operand))
+            case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
+                return _calculate(_OPERATORS[type(op)], values(operand))
+            case ast.BoolOp(op, operands):
+                return _logic(all if isinstance(op, ast.And) else any, values(*operands))
+            case ast.Compare(left, ops, others) if all(type(op) in _COMPARISONS for op in ops):
+                return _compare(ops, values(left, *others))
+            case ast.Call(ast.Name(name), arguments, []) if name in _FUNCTIONS:
+                return _calculate(_FUNCTIONS[name], values(*arguments))
+        raise ExpressionError("it uses something that expressions do not have", _SYNTAX)
+
+    def _look_up(self, key: str) -> Outcome:
+        if key not in self.numbers:
+            # A ledger holds tens of thousands of keys, so only the closest few are weighed.
+            parts = set(key.split("."))
+            near = sorted(self.numbers, key=lambda known: len(parts ^ set(known.split("."))))
+            remedy = did_you_mean(key, near[:500])
+            if any(known.startswith(key + "-") for known in self.numbers):
+                remedy = _ODD_NAMES
+            raise ExpressionError(f"no number has the key {key!r}", remedy, "key-unknown")
+        self.used[key] = self.numbers[key]
+        return self.numbers[key].value
+
+
+def _calculate(function: Callable[..., Any], operands: list[Outcome]) -> float | None:
+    if any(isinstance(operand, str | bool) for operand in operands):
+        raise ExpressionError("it calculates with something that is not a number", _SYNTAX)
+    if None in operands:
+        return None
+    if SMALLEST in operands:
+        raise _too_small()
+    try:
+        result: float = function(*operands)
+        if math.isfinite(result):
+            return result
+    except ZeroDivisionError:
+        raise ExpressionError("it divides by zero", "Check the denominator.") from None
+    except TypeError:
+        raise ExpressionError("a function has the wrong number of arguments", _SYNTAX) from None
+    except (OverflowError, ValueError):
+        pass
+    raise ExpressionError("its value is not a finite number", "Check the numbers that it uses.")
+
+
+def _compare(ops: list[ast.cmpop], operands: list[Outcome]) -> bool | None:
+    if None in operands:
+        return None
+    if len({isinstance(operand, str) for operand in operands}) > 1:
+        raise ExpressionError("it compares a text with a number", "Compare like with like.")
+    steps = list(zip(ops, operands, operands[1:], strict=False))
+    if any(SMALLEST in (a, b) and 0 < min(a, b) <= max(a, b) <= SMALLEST for _, a, b in steps):  # type: ignore[type-var,operator]
+        raise _too_small()
+    return all(_COMPARISONS[type(op)](a, b) for op, a, b in steps)
+
+
+def _logic(function: Callable[[list[Outcome]], bool], operands: list[Outcome]) -> bool | None:
+    if any(not isinstance(operand, bool | None) for operand in operands):
+        raise ExpressionError("and, or and not take comparisons", _SYNTAX)
+    return None if None in operands else function(operands)
+
+
+def _too_small() -> ExpressionError:
+    message = "it needs the digits of a p-value that is below the range of a float"
+    return ExpressionError(message, "Use that p-value alone, or compare it with a threshold.")

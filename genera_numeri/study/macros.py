@@ -1,0 +1,132 @@
+"""Names for numbers, and the claims made about them."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Mapping
+from functools import lru_cache
+
+from genera_numeri.config.core import MacroSettings
+from genera_numeri.findings import Finding, InputError, gathering, listing
+from genera_numeri.ledger import Claim, Macro, Number, Provenance
+from genera_numeri.study.expressions import Evaluated, ExpressionError, evaluate
+from genera_numeri.study.study import Study
+
+_DIGITS = ("Zero", "One", "Two", "Three", "Four", "Five", "Six", "Seven", "Eight", "Nine")
+_COLLISIONS_SHOWN = 3
+
+
+def automatic_name(prefix: str, key: str) -> str:
+    """`mmlu.Q4_K_M.acc` gives gnMmluQFourKMAcc: a function of the key alone, so it never moves."""
+    return prefix + "".join(map(_letters, key.split(".")))
+
+
+@lru_cache(maxsize=4096)
+def _letters(part: str) -> str:
+    plain = "".join(c for c in unicodedata.normalize("NFKD", part) if not unicodedata.combining(c))
+    spelled = "".join(c if c.isascii() else f" U{ord(c)} " if c.isalnum() else " " for c in plain)
+    words = re.findall(r"[A-Za-z]+|[0-9]", spelled)
+    return "".join(_DIGITS[int(w)] if w.isdigit() else w[0].upper() + w[1:] for w in words)
+
+
+def automatic_macros(
+    study: Study, numbers: Mapping[str, Number], findings: list[Finding]
+) -> dict[str, Macro]:
+    macros: dict[str, Macro] = {}
+    collisions, prefix = [], study.paper.prefix
+    for key, number in numbers.items():
+        name = automatic_name(prefix, key)
+        if name in macros:
+            collisions.append(
+                f"{macros[name].number.key!r} and {key!r} both give the macro \\{name}"
+            )
+        else:
+            macros[name] = Macro(name, number)
+    remedy = "Rename one so that they differ in letters or digits; `folder` keeps a model's path."
+    findings += [
+        study.error("macro-collision", message, remedy=remedy)
+        for message in collisions[:_COLLISIONS_SHOWN]
+    ]
+    return macros
+
+
+def add_declared_macros(
+    study: Study, numbers: dict[str, Number], macros: dict[str, Macro], findings: list[Finding]
+) -> None:
+    """In the order of the file. An expression joins the ledger as `macros.NAME`."""
+    for name, declared in study.config.macros.items():
+        settings = MacroSettings(declared) if isinstance(declared, str) else declared
+        with gathering(findings):
+            _check_name(study, name, macros)
+            number = _number(study, name, settings.value, numbers)
+            numbers[number.key] = number
+            macros[name] = Macro(
+                name, number, settings.digits, settings.sign, settings.thousands, automatic=False
+            )
+
+
+def _check_name(study: Study, name: str, macros: Mapping[str, Macro]) -> None:
+    if not re.fullmatch("[A-Za-z]+", name) or name.startswith("end"):
+        message = f"LaTeX cannot define a macro named {name!r}"
+        remedy = "Use letters only, and do not start with 'end'."
+        raise InputError(study.error("macro-name", message, "macros", name, remedy=remedy))
+    if name in macros:
+        message = f"\\{name} is already the automatic macro of {macros[name].number.key!r}"
+        remedy = "Choose another name."
+        raise InputError(study.error("macro-collision", message, "macros", name, remedy=remedy))
+
+
+def _number(study: Study, name: str, expression: str, numbers: Mapping[str, Number]) -> Number:
+    result = _evaluate(study, "macros", name, expression, numbers)
+    if result.is_key:
+        return result.inputs[0]
+    if isinstance(result.value, bool):
+        message, remedy = f"macros.{name} is true or false, not a number", "Move it to [claims]."
+        raise InputError(study.error("expression-invalid", message, "macros", name, remedy=remedy))
+    provenance = Provenance.joined(number.provenance for number in result.inputs)
+    if not result.inputs:
+        provenance = Provenance("literal", (study.source("macros", name),))
+    return Number(f"macros.{name}", result.value, "", expression, provenance)
+
+
+def check_claims(
+    study: Study, numbers: Mapping[str, Number], findings: list[Finding]
+) -> list[Claim]:
+    claims = []
+    for name, expression in study.config.claims.items():
+        with gathering(findings):
+            result = _evaluate(study, "claims", name, expression, numbers)
+            if not isinstance(result.value, bool | None) or not result.inputs:
+                message = f"claims.{name} is not a comparison of the study's numbers"
+                remedy = "Write something like `bench.model.acc > 50`."
+                raise InputError(
+                    study.error("expression-invalid", message, "claims", name, remedy=remedy)
+                )
+            claims.append(Claim(name, expression, result.value))
+            if result.value is None:
+                message = f"the claim {name!r} is not checked, since a number in it is pending"
+                findings.append(study.warning("claim-pending", message, "claims", name))
+            elif not result.value:
+                findings.append(
+                    study.error(
+                        "claim-false",
+                        f"the claim {name!r} does not hold: {expression}",
+                        "claims",
+                        name,
+                        found=listing(f"{number.key} = {number.value}" for number in result.inputs),
+                        remedy="Correct the prose that rests on it, and then the claim.",
+                    )
+                )
+    return claims
+
+
+def _evaluate(
+    study: Study, section: str, name: str, expression: str, numbers: Mapping[str, Number]
+) -> Evaluated:
+    try:
+        return evaluate(expression, numbers)
+    except ExpressionError as failure:
+        message = f"{section}.{name}: {failure}"
+        finding = study.error(failure.code, message, section, name, remedy=failure.remedy)
+        raise InputError(finding) from None

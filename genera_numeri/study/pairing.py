@@ -1,0 +1,135 @@
+"""Whether two runs answered the same questions, and what shows it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from genera_numeri.findings import Finding, counted, error, listing, note, warning
+from genera_numeri.formats.rows import take
+from genera_numeri.records import Run
+
+_SAME_BENCH = "Pair only runs of the same bench file, with every block."
+
+
+def aligned(reference: Run, other: Run) -> Run:
+    """`other` in the reference's order, where ids show the same questions in another one."""
+    ours, theirs = reference.ids, other.ids
+    if ours is None or theirs is None or len(ours) != len(theirs) or np.array_equal(ours, theirs):
+        return other
+    rows = np.argsort(theirs, kind="stable")[np.argsort(np.argsort(ours, kind="stable"))]
+    return take(other, rows) if np.array_equal(ours, theirs[rows]) else other
+
+
+def proof(reference: Run, other: Run) -> str | None:
+    """What shows that two runs which pass `check_pairing` hold the same questions."""
+    if reference.content_hashes is not None and other.content_hashes is not None:
+        return "ids and content hashes"
+    if "input" in reference.identity and "input" in other.identity:
+        return "the hashes of the bench files"
+    if reference.gold is not None and other.gold is not None:
+        return "their gold answers"
+    return None
+
+
+def check_pairing(reference: Run, other: Run) -> list[Finding]:
+    """An error if these are other questions, and a warning for each setting that differs."""
+    if mismatch := next(_mismatches(reference, other), None):
+        return [mismatch]
+    path, name = other.sources[0].path, reference.sources[0].path
+    findings = []
+    if reference.prompt_hashes is not None and other.prompt_hashes is not None:
+        rows = np.flatnonzero(reference.prompt_hashes != other.prompt_hashes)
+        if len(rows):
+            message = f"the prompt differs from that of {name} in {counted(len(rows), 'question')}"
+            remedy = "Check the chat template and the few-shot examples."
+            findings.append(
+                warning("prompt-differs", message, *other.place(rows[0]), remedy=remedy)
+            )
+    if differences := _differences(_protocol(reference), _protocol(other)):
+        message = f"the protocol differs from that of {name}: {listing(differences)}"
+        remedy = "The difference in scores may come from these settings and not from the model."
+        findings.append(warning("protocol-differs", message, path, remedy=remedy))
+    if proof(reference, other) is None:
+        message = (
+            f"assumed to hold the same questions in the same order as {name}: "
+            "the logs agree on the count, and cannot prove more"
+        )
+        findings.append(note("pairing-assumed", message, path))
+    return findings
+
+
+def check_protocol(run: Run, declared: Mapping[str, object]) -> Iterator[Finding]:
+    """Hold a run against the protocol that numbers.toml declares."""
+    path = run.sources[0].path
+    for name, value in declared.items():
+        if (found := run.protocol.get(name)) is None:
+            message = f"the log does not show the declared setting {name!r}"
+            remedy = f"It shows: {listing(run.protocol, 20)}." if run.protocol else None
+            yield warning("protocol-unknown", message, path, remedy=remedy)
+        elif not _same_setting(str(value), found):
+            message = f"{name} is not as the study declares"
+            remedy = "Run it again as declared, or correct `protocol` in numbers.toml."
+            yield error(
+                "protocol-broken", message, path, expected=value, found=found, remedy=remedy
+            )
+
+
+def _same_setting(a: str, b: str) -> bool:
+    try:
+        return float(a) == float(b)
+    except ValueError:
+        return a.casefold() == b.casefold()
+
+
+def _protocol(run: Run) -> dict[str, str]:
+    named = {"task": run.task, "filter": run.filter}
+    return {name: value for name, value in named.items() if value} | dict(run.protocol)
+
+
+def _differences(ours: Mapping[str, str], theirs: Mapping[str, str]) -> list[str]:
+    shared = (name for name in ours if name in theirs and ours[name] != theirs[name])
+    return [f"{name} is {_brief(theirs[name])}, not {_brief(ours[name])}" for name in shared]
+
+
+def _brief(value: str) -> str:
+    return value if len(value) <= 70 else value[:67] + "..."
+
+
+def _mismatches(reference: Run, other: Run) -> Iterator[Finding]:
+    path, name = other.sources[0].path, reference.sources[0].path
+    if len(reference) != len(other):
+        message = f"the run has another number of questions than {name}"
+        yield error(
+            "count-differs",
+            message,
+            path,
+            expected=len(reference),
+            found=len(other),
+            remedy=_SAME_BENCH,
+        )
+    differences = _differences(reference.identity, other.identity)
+    if reference.content_hashes is None or other.content_hashes is None:
+        differences += _differences(
+            *({"task": r.task} if r.task else {} for r in (reference, other))
+        )
+    if differences:
+        message = f"these are other questions than those of {name}: {listing(differences)}"
+        yield error("questions-differ", message, path, remedy=_SAME_BENCH)
+    columns = {
+        "id": (reference.ids, other.ids),
+        "content": (reference.content_hashes, other.content_hashes),
+        "gold answer": (reference.gold, other.gold),
+    }
+    for what, (ours, theirs) in columns.items():
+        if ours is not None and theirs is not None and len(rows := np.flatnonzero(ours != theirs)):
+            there = ":".join(map(str, reference.place(rows[0])))
+            yield error(
+                "questions-differ",
+                f"the {what} differs from that at {there}; {len(rows):,} of {len(other):,} do",
+                *other.place(rows[0]),
+                expected=ours[rows[0]],
+                found=theirs[rows[0]],
+                remedy=_SAME_BENCH,
+            )
