@@ -35,7 +35,6 @@ COMMANDS = [
 
 def build_app() -> typer.Typer:
     app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-    app.callback()(lambda: None)
     for name in COMMANDS:
         if find_spec(f"{__name__}.{name}"):
             import_module(f"{__name__}.{name}").register(app)

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TypeVar
 
@@ -24,7 +25,23 @@ if TYPE_CHECKING:
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")]
+NoHash = Annotated[bool, typer.Option("--no-hash", help="Do not hash the model files.")]
+Out = Annotated[
+    Path | None, typer.Option("--out", metavar="DIR", help="For generated files; default DIR/out.")
+]
 Folder = Annotated[Path, typer.Argument(metavar="[DIR]", help="The study's folder.")]
+
+
+class Style(str, Enum):
+    text = "text"
+    markdown = "markdown"
+    latex = "latex"
+
+    def of(self, result: Result) -> str:
+        return {"text": result.__str__, "markdown": result.markdown, "latex": result.latex}[self]()
+
+
+Styled = Annotated[Style, typer.Option("--format", help="How to write the tables.")]
 
 EXIT_CODES = {"ok": 0, "failed": 1, "unestablished": 3}
 USAGE = 2
@@ -85,14 +102,25 @@ def print_findings(findings: Sequence[Finding]) -> None:
     from genera_numeri.render.escape import terminal
 
     seen: Counter[str] = Counter()
-    for finding in sorted(findings, key=lambda f: list(_COLOURS).index(f.severity), reverse=True):
+    ordered = sorted(findings, key=lambda f: list(_COLOURS).index(f.severity), reverse=True)
+    for finding, more in _folded(ordered):
         seen[finding.code] += 1
         if seen[finding.code] <= _SHOWN_PER_CODE:
             label = typer.style(finding.severity, fg=_COLOURS[finding.severity], bold=True)
-            typer.echo(f"{label}: {terminal(str(finding))} [{finding.code}]", err=True)
+            also = f", and in {counted(more, 'more place')}" if more else ""
+            typer.echo(f"{label}: {terminal(str(finding))} [{finding.code}{also}]", err=True)
     for code, count in seen.items():
         if count > _SHOWN_PER_CODE:
             typer.echo(f"and {count - _SHOWN_PER_CODE:,} more [{code}]; --json lists all", err=True)
+
+
+def _folded(findings: Sequence[Finding]) -> Iterator[tuple[Finding, int]]:
+    """A warning that holds for every model is shown once. Each error names its own file."""
+    alike: dict[Finding, list[Finding]] = {}
+    for finding in findings:
+        kind = finding if finding.severity == "error" else replace(finding, file=None, line=None)
+        alike.setdefault(kind, []).append(finding)
+    return ((group[0], len(group) - 1) for group in alike.values())
 
 
 def print_json(document: dict[str, Any]) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from genera_numeri.render import escape
+from genera_numeri.render.rounding import MISSING
 
 _NUMERIC = re.compile(r"[-+−]?\d[-+−\d.,e%×±/ ]*(?:to [-+−\d.e]+)?|\[?pending\]?|–|")
 
@@ -24,6 +25,11 @@ class Table:
             index > 0 and all(_NUMERIC.fullmatch(row[index]) for row in self.rows)
             for index in range(len(self.header))
         ]
+
+    def without_empty_columns(self) -> Table:
+        kept = [i for i in range(len(self.header)) if any(row[i] != MISSING for row in self.rows)]
+        header, *rows = ([row[i] for i in kept] for row in (self.header, *self.rows))
+        return Table(header, rows, self.title) if self.rows else self
 
     def terminal(self) -> str:
         """Never wrapped or cut, since half a number is a wrong number."""

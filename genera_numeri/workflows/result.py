@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -45,11 +46,18 @@ class Result:
         findings = [finding.to_json() for finding in self.findings]
         return {"status": self.status, **self.details(), "findings": findings}
 
+    def markdown(self) -> str:
+        return self._text(Table.markdown, lambda line: escape.markdown(line) + "\n")
+
+    def latex(self) -> str:
+        """The tables for booktabs, with the sentences as comments."""
+        return self._text(Table.latex, lambda line: f"% {escape.latex_comment(line)}")
+
     def __str__(self) -> str:
-        parts = (
-            f"\n{block.terminal()}\n" if isinstance(block, Table) else escape.terminal(block)
-            for block in self.blocks()
-        )
+        return self._text(Table.terminal, escape.terminal)
+
+    def _text(self, table: Callable[[Table], str], line: Callable[[str], str]) -> str:
+        parts = (f"\n{table(b)}\n" if isinstance(b, Table) else line(b) for b in self.blocks())
         return "\n".join(parts).replace("\n\n\n", "\n\n").strip("\n")
 
     def __repr__(self) -> str:

@@ -1,0 +1,88 @@
+"""`verify`, and `--bundle`, which is the same with its folders from the environment."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from genera_numeri.cli.output import Json, NoHash, Out, Strict, progress, report
+from genera_numeri.version import __version__
+
+if TYPE_CHECKING:
+    from genera_numeri.workflows.verify import Verification
+
+Fingerprint = Annotated[
+    str | None, typer.Option(metavar="SHA256", help="Fail unless the bundle has this fingerprint.")
+]
+
+
+def register(app: typer.Typer) -> None:
+    app.callback(invoke_without_command=True)(root)
+    app.command()(verify)
+
+
+def root(
+    context: typer.Context,
+    bundle: Annotated[
+        bool, typer.Option("--bundle", help="Verify THOR_BUNDLE_DIR, or else this folder.")
+    ] = False,
+    no_hash: NoHash = False,
+    fingerprint: Fingerprint = None,
+    strict: Strict = False,
+    json: Json = False,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Regenerate every number of a paper from its raw logs, and prove the bundle whole."""
+    if version:
+        print(f"genera-numeri {__version__}")
+        raise typer.Exit()
+    if command := context.invoked_subcommand:
+        if bundle or no_hash or fingerprint or strict or json:
+            context.fail(f"Options before {command!r} go with --bundle; put its own after it")
+        return
+    if not bundle:
+        context.fail("Give a command, such as `verify`, or --bundle")
+    report(
+        lambda: _run(None, None, fingerprint, no_hash, False),
+        json,
+        strict=strict,
+        text=_with_warnings,
+    )
+
+
+def verify(
+    folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="The bundle.")] = None,
+    out: Out = None,
+    fingerprint: Fingerprint = None,
+    no_hash: NoHash = False,
+    models: Annotated[bool, typer.Option("--models", help="Check SHA256SUMS.models too.")] = False,
+    strict: Strict = False,
+    json: Json = False,
+) -> None:
+    """Check a bundle: its bytes, every number, and its paper."""
+    report(lambda: _run(folder, out, fingerprint, no_hash, models), json, strict=strict)
+
+
+def _run(
+    folder: Path | None, out: Path | None, fingerprint: str | None, no_hash: bool, models: bool
+) -> Verification:
+    from genera_numeri.workflows.verify import verify
+
+    with progress("Verifying") as advance:
+        return verify(
+            folder or os.environ.get("THOR_BUNDLE_DIR") or ".",
+            out=out,
+            fingerprint=fingerprint,
+            hash_models=not no_hash,
+            large_files=models,
+            progress=advance,
+        )
+
+
+def _with_warnings(result: Verification) -> str:
+    from genera_numeri.render.latex import warning_lines
+
+    return "\n".join([*warning_lines(result.ledger), str(result)])

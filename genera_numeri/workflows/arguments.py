@@ -1,0 +1,67 @@
+"""From an argument of `read` or `compare` to records."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from genera_numeri.bundle.walk import bundle_files
+from genera_numeri.config.bundle import Bundle
+from genera_numeri.findings import Finding, InputError, error, gathering, listing, note
+from genera_numeri.formats import registry
+from genera_numeri.formats.blocks import block_groups
+from genera_numeri.formats.discover import find_logs
+from genera_numeri.records import Record, Run
+
+Argument = str | os.PathLike[str]
+"""A file, a folder, or a glob of the blocks of one run."""
+
+
+def records_of(argument: Argument, findings: list[Finding]) -> dict[str, Record]:
+    """By a short name. The faults of one log in a folder do not hide those of another."""
+    records: dict[str, Record] = {}
+    with gathering(findings):
+        for name, paths in _file_sets(Path(argument), findings).items():
+            with gathering(findings):
+                records[name] = registry.read(paths)
+                findings += records[name].findings
+    return records
+
+
+def _file_sets(path: Path, findings: list[Finding]) -> dict[str, Sequence[Path]]:
+    if not os.path.isdir(path):
+        paths = registry.expand(path)
+        return {next(iter(block_groups(paths))): paths}
+    found = find_logs(path / name for name in bundle_files(path, Bundle()))
+    findings += found.faults
+    if not found.logs:
+        remedy = "Name a log, or the folder that holds one."
+        raise InputError(
+            error("no-logs", "there is no known log in this folder", path, remedy=remedy)
+        )
+    if found.others:
+        names = listing(other.relative_to(path) for other in found.others)
+        findings.append(note("skipped", f"in no known log format, so not read: {names}", path))
+    return {
+        (log.paths[0].parent.relative_to(path) / log.name).as_posix(): log.paths
+        for log in found.logs
+    }
+
+
+def run_name(name: str, run: Run) -> str:
+    """Runs with ids name their task; a llama-perplexity log has only its file's name."""
+    if run.ids is None or run.task is None:
+        return name
+    return f"{run.task} ({run.filter})" if run.filter not in (None, "none") else run.task
+
+
+def short_names(arguments: Sequence[Argument]) -> list[str]:
+    """The parts of the paths in which they differ."""
+    paths = [Path(os.path.abspath(argument)) for argument in arguments]
+    parts = [
+        path.parts if os.path.isdir(path) else (*path.parent.parts, path.stem) for path in paths
+    ]
+    shared = set.intersection(*map(set, parts))
+    names = ["/".join(p for p in own if p not in shared) or own[-1] for own in parts]
+    return [f"{name} #{i}" if names.count(name) > 1 else name for i, name in enumerate(names, 1)]

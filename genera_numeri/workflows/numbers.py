@@ -1,0 +1,82 @@
+"""`numbers`: the author's full run, which writes the macros and tables into the paper."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from genera_numeri.files import Progress
+from genera_numeri.findings import counted, raise_errors
+from genera_numeri.ledger import Ledger
+from genera_numeri.render.latex import generated_files
+from genera_numeri.study.compute import compute
+from genera_numeri.study.study import open_study
+from genera_numeri.study.weights import refresh_manifest
+from genera_numeri.workflows.outputs import out_files, out_folder, write_inside
+from genera_numeri.workflows.result import Block, Result
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Regeneration(Result):
+    ledger: Ledger = field(default_factory=lambda: Ledger({}))
+    written: tuple[Path, ...] = ()
+
+    def details(self) -> dict[str, Any]:
+        return {"numbers": len(self.ledger), "written": [str(path) for path in self.written]}
+
+    def blocks(self) -> list[Block]:
+        if not self.written:
+            return ["Nothing was written."]
+        here = Path.cwd()
+        paths = (
+            path.relative_to(here) if path.is_relative_to(here) else path for path in self.written
+        )
+        summary = (
+            f"{counted(len(self.ledger), 'number')} and {counted(len(self.ledger.macros), 'macro')}"
+        )
+        return [*(f"Wrote {path}" for path in paths), f"{summary}. Next: `genera-numeri seal`."]
+
+
+def ledger_of(folder: str | Path = ".") -> Ledger:
+    """Every number of the study in `folder`, by key. It checks no checksum and writes nothing.
+
+    Raises InputError if a log or numbers.toml is faulty, or a claim is false.
+    """
+    ledger = compute(open_study(folder)).ledger
+    raise_errors(ledger.findings)
+    return ledger
+
+
+def regenerate(
+    folder: str | Path = ".",
+    *,
+    out: str | Path | None = None,
+    hash_models: bool = True,
+    environ: Mapping[str, str] | None = None,
+    progress: Progress | None = None,
+) -> Regeneration:
+    """Write everything or, if a number could not be made, nothing."""
+    environ = os.environ if environ is None else environ
+    study = open_study(folder, environ)
+    place, manifest, findings = refresh_manifest(study, rehash=hash_models, progress=progress)
+    raise_errors(findings)
+    computation = compute(study, progress, manifest)
+    contents: dict[Path, str] = {}
+    if computation.complete:
+        contents |= {place: manifest} if manifest else {}
+        latex, target = generated_files(study, computation), out_folder(study.folder, out, environ)
+        contents |= {study.paper_folder / name: text for name, text in latex.items()}
+        contents |= {
+            target / name: text for name, text in out_files(study, computation, latex).items()
+        }
+        write_inside(study.folder, contents)
+    ledger = computation.ledger
+    return Regeneration(
+        findings=(*findings, *ledger.findings),
+        folder=study.folder,
+        ledger=ledger,
+        written=tuple(contents),
+    )

@@ -1,0 +1,110 @@
+"""What a verification checked and what it did not, in a line each."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from genera_numeri.audit.paper import PaperAudit, check_paper
+from genera_numeri.bundle.integrity import Integrity
+from genera_numeri.files import Progress
+from genera_numeri.findings import Finding, InputError, counted, error, gathering, listing
+from genera_numeri.ledger import Ledger
+from genera_numeri.study.compute import Computation
+from genera_numeri.study.study import Study
+from genera_numeri.study.weights import check_models
+
+
+def paper_audit(study: Study, ledger: Ledger, latex: Mapping[str, str]) -> PaperAudit | None:
+    """None for a study with no paper. A paper that is declared must be there."""
+    if os.path.isdir(study.paper_folder):
+        return check_paper(study.paper_folder, study.paper.main, ledger, latex)
+    if study.config.paper or study.roots.paper:
+        remedy = "Restore it, or correct [paper] or THOR_PAPER_DIR."
+        raise InputError(
+            error(
+                "paper-missing", "the paper's folder is missing", study.paper_folder, remedy=remedy
+            )
+        )
+    return None
+
+
+@dataclass(frozen=True)
+class Scope:
+    checked: list[str]
+    unchecked: list[str]
+
+    @classmethod
+    def of_integrity(cls, integrity: Integrity, by_fingerprint: bool) -> Scope:
+        if not integrity.covered:
+            return cls([], ["the bytes of any file: there is no usable SHA256SUMS"])
+        scope = cls(
+            [f"{counted(integrity.files, 'file')} against their checksums"], [*integrity.unchecked]
+        )
+        if by_fingerprint:
+            scope.checked.append("SHA256SUMS against the fingerprint")
+        else:
+            scope.unchecked.append("that this is the bundle that was published: pass --fingerprint")
+        return scope
+
+    def add_ledger(self, computation: Computation) -> None:
+        ledger, benches = computation.ledger, computation.benches.values()
+        classes = Counter(
+            "pending" if n.pending else n.provenance.origin for n in ledger.numbers.values()
+        )
+        logs = {record.sources for bench in benches for record in bench.records.values()}
+        if logs:
+            self.checked.append(f"{counted(len(logs), 'run')}, each log against itself")
+        keyed = [
+            b.name
+            for b in benches
+            if b.questions.key and any(r.gold is not None for r in b.runs.values())
+        ]
+        if keyed:
+            self.checked.append(f"the gold answers of {listing(keyed)} against the key")
+        self.checked.append(
+            f"{counted(classes['recomputed'], 'number')} recomputed from raw output"
+        )
+        if decided := sum(claim.holds is not None for claim in ledger.claims):
+            self.checked.append(counted(decided, "claim"))
+        weaker = ("transcribed", "literal", "pending")
+        if rest := [f"{classes[name]:,} {name}" for name in weaker if classes[name]]:
+            self.unchecked.append(f"numbers with no raw output behind them: {listing(rest)}")
+        if assumed := sum(finding.code == "pairing-assumed" for finding in ledger.findings):
+            self.unchecked.append(
+                f"that the questions are the same in {counted(assumed, 'pair')} of runs"
+            )
+        if logs:
+            self.unchecked.append(
+                "that the models give these logs: `genera-numeri measure` runs them again"
+            )
+
+    def add_paper(self, audit: PaperAudit | None, integrity: Integrity) -> None:
+        if audit is None or not audit.sources:
+            self.unchecked.append("a paper: the bundle holds none")
+            return
+        frozen = f"{counted(audit.frozen_macros, 'frozen value')} and {counted(audit.frozen_tables, 'table')}"
+        self.checked.append(f"the paper: {counted(len(audit.uses), 'macro')} in use, {frozen}")
+        if typed := audit.by_class["typed"]:
+            self.unchecked.append(
+                f"{counted(typed, 'number')} typed into the paper without a macro"
+            )
+        if loose := sum(not integrity.covers(source.path) for source in audit.sources):
+            self.unchecked.append(f"the bytes of {counted(loose, 'unsealed file')} of the paper")
+
+    def add_models(
+        self, study: Study, hashed: bool, findings: list[Finding], progress: Progress | None
+    ) -> None:
+        names = [name for name, model in study.config.models.items() if model.file]
+        if not hashed:
+            self.unchecked.extend(["the model files (--no-hash)"] if names else [])
+            return
+        with gathering(findings):
+            check = check_models(study, progress)
+            findings += check.findings
+            if check.hashed:
+                self.checked.append(f"the model files of {listing(check.hashed)}")
+            if rest := [name for name in names if name not in check.hashed]:
+                self.unchecked.append(f"the model files of {listing(rest)}")

@@ -1,0 +1,213 @@
+"""`verify`: the bundle is whole, its numbers follow from its logs, and its paper has them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from genera_numeri.audit.paper import PaperAudit
+from genera_numeri.bundle.integrity import Integrity, check_integrity
+from genera_numeri.config.bundle import Bundle
+from genera_numeri.config.core import HubKey
+from genera_numeri.files import Progress
+from genera_numeri.findings import (
+    Finding,
+    InputError,
+    counted,
+    error,
+    gathering,
+    has_errors,
+    warning,
+)
+from genera_numeri.ledger import Ledger
+from genera_numeri.records import Source
+from genera_numeri.render.latex import generated_files
+from genera_numeri.study.compute import Computation, compute
+from genera_numeri.study.roots import absolute
+from genera_numeri.study.study import Study, has_study, open_study
+from genera_numeri.workflows.loose_logs import check_loose_logs
+from genera_numeri.workflows.outputs import DEFAULT_OUT, out_files, out_folder, write_inside
+from genera_numeri.workflows.result import Block, Result
+from genera_numeri.workflows.scope import Scope, paper_audit
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Verification(Result):
+    checked: tuple[str, ...] = ()
+    unchecked: tuple[str, ...] = ()
+    fingerprint: str | None = None
+    ledger: Ledger = field(default_factory=lambda: Ledger({}))
+    written: tuple[Path, ...] = ()
+
+    def details(self) -> dict[str, Any]:
+        return {
+            "fingerprint": self.fingerprint,
+            "checked": self.checked,
+            "unchecked": self.unchecked,
+            "numbers": len(self.ledger),
+            "written": [str(path) for path in self.written],
+        }
+
+    def blocks(self) -> list[Block]:
+        lines: list[Block] = []
+        for title, items in (("Checked:", self.checked), ("Not checked:", self.unchecked)):
+            lines += [title, *(f"  {item}" for item in items)] if items else []
+        if self.written:
+            folder = Path(os.path.commonpath([path.parent for path in self.written]))
+            place = os.path.relpath(folder) if folder.is_relative_to(Path.cwd()) else folder
+            lines.append(f"Wrote {counted(len(self.written), 'file')} to {place}")
+        if self.fingerprint:
+            lines.append(f"Fingerprint {self.fingerprint}")
+        return [*lines, self.verdict]
+
+    @property
+    def verdict(self) -> str:
+        severities = [finding.severity for finding in self.findings]
+        warnings = counted(severities.count("warning"), "warning")
+        return {
+            "ok": f"VERIFIED: everything checked holds, with {warnings}.",
+            "failed": f"FAILED: {counted(severities.count('error'), 'error')} and {warnings}.",
+            "unestablished": "NOT ESTABLISHED: nothing failed, but no number was regenerated.",
+        }[self.status]
+
+
+def verify(
+    folder: str | Path = ".",
+    *,
+    out: str | Path | None = None,
+    fingerprint: str | None = None,
+    hash_models: bool = True,
+    large_files: bool = False,
+    environ: Mapping[str, str] | None = None,
+    progress: Progress | None = None,
+) -> Verification:
+    """Check a bundle. Its faults are the result's findings; only a wrong argument raises.
+
+    `large_files` also checks SHA256SUMS.models. `environ` holds the THOR_* roots.
+    """
+    environ = os.environ if environ is None else environ
+    bundle = absolute(folder)
+    if not os.path.isdir(bundle):
+        remedy = "Name the folder that holds SHA256SUMS."
+        raise InputError(error("folder-missing", "there is no such folder", folder, remedy=remedy))
+    target = out_folder(bundle, out, environ)
+    findings: list[Finding] = []
+    study = computation = None
+    if has_study(bundle):
+        with gathering(findings):
+            study = open_study(bundle, environ)
+            computation = compute(study, progress)
+    sources = [study.text.source, *computation.sources] if study and computation else []
+    integrity = check_integrity(
+        bundle,
+        study.config.bundle if study else Bundle(),
+        known={source.path: source.sha256 for source in sources},
+        fingerprint=fingerprint,
+        models=large_files,
+        skip=[target],
+        progress=progress,
+    )
+    findings += integrity.findings
+    scope = Scope.of_integrity(integrity, fingerprint is not None)
+    files: dict[str, str] = {}
+    if study and computation:
+        findings += computation.ledger.findings
+        findings += _uncovered(integrity, sources, _pinned(study, computation))
+        files = _check_study(study, computation, integrity, scope, findings)
+        scope.add_models(study, hash_models, findings, progress)
+    elif has_study(bundle):
+        scope.unchecked.append("any number: numbers.toml cannot be read")
+    else:
+        files = check_loose_logs(bundle, target, scope, findings)
+    written = _write(bundle, target, files, integrity, findings)
+    return Verification(
+        findings=tuple(findings),
+        established=computation is not None and _has_results(computation.ledger),
+        folder=bundle,
+        checked=tuple(scope.checked),
+        unchecked=tuple(scope.unchecked),
+        fingerprint=integrity.fingerprint,
+        ledger=computation.ledger if computation else Ledger({}),
+        written=written,
+    )
+
+
+def _check_study(
+    study: Study,
+    computation: Computation,
+    integrity: Integrity,
+    scope: Scope,
+    findings: list[Finding],
+) -> dict[str, str]:
+    """The files to write: none from a ledger with holes."""
+    if not computation.complete:
+        scope.unchecked.append("the numbers and the paper: the study has errors")
+        return {}
+    scope.add_ledger(computation)
+    audit: PaperAudit | None = None
+    with gathering(findings):
+        latex = generated_files(study, computation)
+        audit = paper_audit(study, computation.ledger, latex)
+        findings += audit.findings if audit else ()
+        scope.add_paper(audit, integrity)
+        return out_files(study, computation, latex)
+    return {}
+
+
+def _has_results(ledger: Ledger) -> bool:
+    return any(not n.pending and n.provenance.origin != "literal" for n in ledger.numbers.values())
+
+
+def _pinned(study: Study, computation: Computation) -> set[Source]:
+    """Keys in a hub cache whose hash stands in numbers.toml, which is itself sealed."""
+    return {
+        source
+        for name, bench in computation.benches.items()
+        if isinstance(key := study.config.benches[name].key, HubKey) and key.sha256
+        for source in bench.questions.sources
+    }
+
+
+def _uncovered(
+    integrity: Integrity, sources: Sequence[Source], pinned: set[Source]
+) -> Iterator[Finding]:
+    if not integrity.covered:
+        return
+    for source in sources:
+        if source not in pinned and not integrity.covers(source.path):
+            remedy = "Run `genera-numeri seal` if the bundle is yours."
+            if not source.path.is_relative_to(integrity.folder):
+                remedy = "Point the roots inside the bundle, or pin a key by its `sha256`."
+            message = "numbers are read from this file, and no checksum covers it"
+            yield error("not-covered", message, source.path, remedy=remedy)
+
+
+def _write(
+    bundle: Path,
+    target: Path,
+    files: Mapping[str, str],
+    integrity: Integrity,
+    findings: list[Finding],
+) -> tuple[Path, ...]:
+    """Nothing is written from bytes that are not the sealed ones, or over a sealed file."""
+    if integrity.covered and has_errors(integrity.findings):
+        return ()
+    contents = {target / name: text for name, text in files.items()}
+    if sealed := next(filter(integrity.covers, contents), None):
+        message = "nothing was written, since this sealed file would be replaced"
+        findings.append(warning("write-refused", message, sealed, remedy="Choose another --out."))
+        return ()
+    try:
+        write_inside(bundle, contents)
+    except InputError as failure:
+        # A read-only bundle is no less whole, so only an output that was asked for can fail.
+        if target == bundle / DEFAULT_OUT:
+            remedy = "Pass --out to keep the generated files."
+            findings += (replace(f, severity="warning", remedy=remedy) for f in failure.findings)
+        else:
+            findings += failure.findings
+        return ()
+    return tuple(contents)
