@@ -6,7 +6,7 @@ import csv
 import hashlib
 import io
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -95,7 +95,8 @@ def _read_parquet(path: Path, data: bytes) -> tuple[list[int], list[str] | None]
         )
         remedy = "Download or restore it again."
         raise InputError(error("key-invalid", message.rstrip("."), path, remedy=remedy)) from None
-    known: Mapping[str, int | None] = {text: _answer(cell) for text, cell in _distinct(cells)}
+    distinct = {str(cell): cell for cell in cells}
+    known = {text: _answer(cell) for text, cell in distinct.items()}
     gold = []
     for row, cell in enumerate(cells):
         if (answer := known[str(cell)]) is None:
@@ -104,10 +105,6 @@ def _read_parquet(path: Path, data: bytes) -> tuple[list[int], list[str] | None]
     if rest and None in rest[0]:
         raise _invalid(f"row {rest[0].index(None)} has no subject", path)
     return gold, [str(subject) for subject in rest[0]] if rest else None
-
-
-def _distinct(cells: Sequence[object]) -> list[tuple[str, object]]:
-    return list({str(cell): cell for cell in cells}.items())
 
 
 def _rows(path: Path, content: str) -> list[tuple[int, list[str]]]:
@@ -184,7 +181,7 @@ def hub_key_path(cache: Path, dataset: str, revision: str, file: str | None = No
         raise absent(f"the cache has {fault} {revision} of {dataset} (it has {names})", roots[0])
     files = sorted(snapshots[0].glob(pattern))
     if len(files) != 1:
-        raise absent(f"{counted(len(files), 'file')} match {pattern}, not one", snapshots[0])
+        raise absent(f"{pattern} matches {counted(len(files), 'file')}, not one", snapshots[0])
     return files[0]
 
 

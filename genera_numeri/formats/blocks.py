@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
+from string import digits
 
 import numpy as np
 
@@ -28,6 +29,9 @@ from genera_numeri.records import Record, Run
 
 UNPROVED = "count-unproved"
 """The code of the warning that comes with `Run.whole` false. A key or a bench file settles it."""
+
+BENCH_FILE = "bench_file"
+"""The one entry of `Run.protocol` in which blocks must differ."""
 
 _NAME = re.compile(
     r"(?P<stem>.*?)(?P<lead>(?:^|[._-])(?:(?:block|part|shard|chunk)[._-]?)?)(?P<number>\d{1,12})"
@@ -209,6 +213,8 @@ def _copies(runs: Sequence[Run]) -> Iterator[Finding]:
     for run in runs:
         path = run.sources[0].path
         marks = [run.sources[0].sha256]
+        if BENCH_FILE in run.protocol:
+            marks.append(run.protocol[BENCH_FILE])
         if run.logprobs is not None:
             marks.append(hashlib.sha256(run.logprobs.tobytes()).hexdigest())
         column = next(iter(run.metrics.values())).columns if run.gold is None else run.gold
@@ -225,7 +231,10 @@ def _traits(record: Record) -> dict[str, str | None]:
     run = record.runs[0]
     return {
         "kind of log": "right or wrong only" if run.gold is None else "per-question scores",
-        "selection": "all" if run.identity.get("selection") == "all" else "a selection",
+        "selection": run.identity.get("selection", "all")
+        .lstrip(digits)
+        .partition(" of ")[0]
+        .strip(),
         "model": record.model,
         "build": record.build,
     }
@@ -236,7 +245,7 @@ def _strangers(records: Sequence[Record]) -> Iterator[Finding]:
     for record in records:
         path, protocol = record.sources[0].path, record.runs[0].protocol
         for trait, value in {**protocol, **_traits(record)}.items():
-            if value is None:
+            if value is None or trait == BENCH_FILE:
                 continue
             usual, origin = first.setdefault(trait, (value, path))
             if value != usual:

@@ -22,7 +22,7 @@ from genera_numeri.findings import (
     raise_errors,
     warning,
 )
-from genera_numeri.formats.blocks import UNPROVED
+from genera_numeri.formats.blocks import BENCH_FILE, UNPROVED
 from genera_numeri.formats.companions import MIXED_INDEX, MIXED_RUN
 from genera_numeri.formats.perplexity import messages, multiple_choice, running
 from genera_numeri.formats.perplexity.log import Log, open_log
@@ -102,6 +102,7 @@ def remap(run: Run, index: Index) -> Run:
         subjects=run.subjects if index.subjects is None else index.subjects,
         sources=(*run.sources, index.source),
         identity={**run.identity, "selection": "all"},
+        protocol={name: value for name, value in run.protocol.items() if name != BENCH_FILE},
     )
     return take(labelled, index.stored.argsort())
 

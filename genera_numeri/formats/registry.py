@@ -103,13 +103,14 @@ def read(paths: Sequence[Path]) -> Record:
     raise_errors(findings)
     record = mixed_order.check(formats[0].read(logs))
     attach = _optional("job_record", "attach")
-    return attach(record) if callable(attach) else record  # type: ignore[no-any-return]
+    return attach(record) if callable(attach) else record
 
 
 def _logs_among(paths: Sequence[Path]) -> list[Path]:
     if not paths:
         raise InputError(error("no-files", "there is no file to read", remedy="Name a log."))
-    if logs := [path for path in paths if not is_companion(path)]:
+    stderrs = {companions.stderr_beside(path) for path in paths if not is_companion(path)}
+    if logs := [path for path in paths if not is_companion(path) and path not in stderrs]:
         return logs
     # Named alone, a stderr stands for its run, and a raw mixed run for itself.
     if logs := [companions.stdout_beside(path) or path for path in paths if _is_a_run(path)]:

@@ -45,7 +45,10 @@ def _read_one(paths: Sequence[Path], read: Callable[[Path], Record]) -> Record:
 
 
 def _refuse(paths: Sequence[Path]) -> Record:
-    failures = [messages.stopped(open_log(path), "before scoring began") for path in paths]
+    remedy = "A missing model file ends a run like this: check the path after -m."
+    failures = [
+        messages.stopped(open_log(path), "before scoring began", remedy=remedy) for path in paths
+    ]
     raise InputError(*(finding for failure in failures for finding in failure.findings))
 
 

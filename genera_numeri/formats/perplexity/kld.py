@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
 
-from genera_numeri.findings import Finding, counted, error, note
+from genera_numeri.findings import Finding, error, note
 from genera_numeri.formats.perplexity import chunks, messages
 from genera_numeri.formats.perplexity.log import Hit, Log, open_log
 from genera_numeri.formats.perplexity.running import EDITED, NUMBER, number
@@ -27,17 +27,21 @@ _ROW = re.compile(
         rf" +(?P<{group}>{NUMBER}){_PLUS_MINUS}{NUMBER}(?: %)?" for group in _COLUMNS.values()
     )
 )
+
+
+def _percentiles(*ranks: str) -> dict[str, str]:
+    """`99.9` is named `p99_9`, and `99.0` is named `p99`."""
+    return {
+        "p" + rank.removesuffix(".0").replace(".", "_"): rf"(?<![\d.]){re.escape(rank)}%"
+        for rank in ranks
+    }
+
+
 _RANKS = {
     "max": "Maximum",
-    **{
-        f"p{rank.removesuffix('.0').replace('.', '_')}": rf"(?<![\d.]){re.escape(rank)}%"
-        for rank in ("99.9", "99.0", "95.0", "90.0", "75.0")
-    },
+    **_percentiles("99.9", "99.0", "95.0", "90.0", "75.0"),
     "median": "Median",
-    **{
-        f"p{rank.removesuffix('.0').replace('.', '_')}": rf"(?<![\d.]){re.escape(rank)}%"
-        for rank in ("25.0", "10.0", "5.0", "1.0", "0.1")
-    },
+    **_percentiles("25.0", "10.0", "5.0", "1.0", "0.1"),
     "min": "Minimum",
 }
 _LABELS = {
@@ -156,7 +160,7 @@ def check_same_base(records: Sequence[Record]) -> list[Finding]:
                 error(
                     "base-differs",
                     f"this KL run has another base perplexity than {bases[0].sources[0].path}, "
-                    f"so the {counted(len(bases), 'run')} do not share one reference",
+                    "so the two do not share a reference",
                     source.path,
                     source.lines[0] if source.lines else None,
                     expected=f"{bases[0].value:.6f}",

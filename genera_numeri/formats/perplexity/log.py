@@ -7,8 +7,10 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, compress
 from pathlib import Path
+
+import numpy as np
 
 from genera_numeri.formats.companions import stderr_beside
 from genera_numeri.formats.text import Text, read_text
@@ -100,23 +102,36 @@ def open_log(path: Path, row: re.Pattern[str] | None = None) -> Log:
 
 
 def _split(text: Text, row: re.Pattern[str] | None) -> Log:
-    rows, mclp, messages = Lines(text.path), Lines(text.path), Lines(text.path)
     lines = text.content.split("\n")
-    is_row = row.fullmatch if row else lambda _: None
-    # Nearly every line takes one of the first two branches, so they call as little as they can.
-    for number, line in enumerate(lines, 1):
-        if line[:5] == "MCLP\t" and " " not in line:
-            mclp.texts.append(line)
-            mclp.numbers.append(number)
-        elif is_row(line):
-            rows.texts.append(line)
-            rows.numbers.append(number)
-        elif (line := line.rstrip()) and line[0] != "#":
-            # With merged streams a row can follow a message that did not end its line.
-            if found := _MCLP.search(line):
-                mclp.add("\t".join(line[found.start() :].split()), number)
-            elif row and (found := row.search(line, max(len(line) - _MID_LINE, 0))):
-                rows.add(found[0], number)
-                messages.add(line[found.end() :], number)
-            messages.add(line[: found.start()] if found else line, number)
-    return Log((text.source,), rows, mclp, (messages,), len(lines) if lines[-1] else None)
+    messages = Lines(text.path)
+    for number in _untidy(text.content, row):
+        line, lines[number - 1] = lines[number - 1].rstrip(), ""
+        if not line or line[0] == "#":
+            continue
+        # With merged streams a row can follow a message that did not end its line.
+        if found := _MCLP.search(line):
+            lines[number - 1] = "\t".join(line[found.start() :].split())
+        elif row and (found := row.search(line, max(len(line) - _MID_LINE, 0))):
+            lines[number - 1] = found[0]
+            messages.add(line[found.end() :], number)
+        messages.add(line[: found.start()] if found else line, number)
+    # What is left are rows, which one character tells apart.
+    initials = np.array(lines, dtype="U1")
+    is_mclp = initials == "M"
+    rows, mclp = (
+        Lines(text.path, list(compress(lines, mask.tolist())), (mask.nonzero()[0] + 1).tolist())
+        for mask in (~is_mclp & (initials != ""), is_mclp)
+    )
+    open_line = None if text.content.endswith("\n") else len(lines)
+    return Log((text.source,), rows, mclp, (messages,), open_line)
+
+
+def _untidy(content: str, row: re.Pattern[str] | None) -> Iterator[int]:
+    """The numbers of the lines that are not just one row, so that no Python runs for those."""
+    tidy = r"MCLP\t[!-~\t]*" + (f"|{row.pattern}" if row else "")
+    yield 1
+    number, offset = 1, 0
+    for found in re.finditer(rf"\n(?!(?:{tidy})?\n)", content):
+        number += content.count("\n", offset, found.end())
+        offset = found.end()
+        yield number

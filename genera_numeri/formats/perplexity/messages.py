@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from pathlib import PureWindowsPath
+from pathlib import Path, PureWindowsPath
 
 from genera_numeri.findings import Finding, InputError, error, warning
-from genera_numeri.formats.blocks import UNPROVED
+from genera_numeri.formats.blocks import BENCH_FILE, UNPROVED
 from genera_numeri.formats.perplexity.log import Hit, Log
 
 AGAIN = "Run it again, or restore the whole log."
@@ -16,6 +16,7 @@ _BUILD = re.compile(
     r"|build(?:_info)? *: b\d+-([0-9a-f]{7,40})"
 )
 _MODEL = re.compile(r"tensors from (.{1,4096}?) \(version GGUF")
+_BENCH = re.compile(r"Read (\d+) bytes from binary file (.+)")
 _CONTEXT = r"(?:llama_context|llama_new_context_with_model|llama_init_from_model): +"
 _SETTINGS = {
     **{
@@ -72,9 +73,12 @@ def model_of(log: Log) -> str | None:
 
 def protocol_of(log: Log) -> dict[str, str]:
     """The settings that move scores. The last mention counts: earlier ones are trial fits."""
-    return {
+    protocol = {
         name: hits[-1][1] for name, pattern in _SETTINGS.items() if (hits := log.find_all(pattern))
     }
+    if bench := log.find(_BENCH):
+        protocol[BENCH_FILE] = f"{PureWindowsPath(_quoted(bench[2])).name} ({bench[1]} bytes)"
+    return protocol
 
 
 def only(log: Log, pattern: re.Pattern[str]) -> Hit | None:
@@ -85,29 +89,29 @@ def only(log: Log, pattern: re.Pattern[str]) -> Hit | None:
     return hits[0] if hits else None
 
 
-def second_run(path: object, line: int) -> Finding:
+def second_run(path: Path, line: int) -> Finding:
     remedy = "Keep each run in a file of its own."
-    return error("several-runs", "a second run starts in this file", str(path), line, remedy=remedy)
+    return error("several-runs", "a second run starts in this file", path, line, remedy=remedy)
 
 
-def stopped(log: Log, progress: str, line: int | None = None) -> InputError:
+def stopped(log: Log, progress: str, line: int | None = None, remedy: str = AGAIN) -> InputError:
     """The error for a run that did not finish, in the engine's words where the log has them."""
     if (saving := log.find(_SAVING)) and log.find(_NO_TEXT):
         message = (
             f"the run had no text, and overwrote {_quoted(saving[1])}: "
             "--kl-divergence-base was given without --kl-divergence"
         )
-        remedy = "Make the base file again, then pass both flags."
-        return InputError(error("run-aborted", message, log.path, remedy=remedy))
-    for pattern, remedy in _CAUSES:
+        cure = "Make the base file again, then pass both flags."
+        return InputError(error("run-aborted", message, log.path, remedy=cure))
+    for pattern, cure in _CAUSES:
         if hit := log.find(pattern):
             message = f"the run aborted {progress}: {_quoted(hit[0])}"
             if hit.path != log.path:
                 message += f" ({hit.path.name}, line {hit.line})"
             place = hit.line if hit.path == log.path else line
-            return InputError(error("run-aborted", message, log.path, place, remedy=remedy))
+            return InputError(error("run-aborted", message, log.path, place, remedy=cure))
     message = f"the log is cut off {progress}, and names no cause"
-    return InputError(error("run-cut", message, log.path, line, remedy=AGAIN))
+    return InputError(error("run-cut", message, log.path, line, remedy=remedy))
 
 
 def _quoted(text: str) -> str:

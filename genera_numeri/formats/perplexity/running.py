@@ -43,7 +43,11 @@ def columns(rows: Lines, count: int) -> Floats:
 
 
 def first_of(
-    rows: Lines, bad: NDArray[Any], code: str, describe: Callable[[int], str], remedy: str = EDITED
+    rows: Lines,
+    bad: NDArray[Any] | np.bool_,
+    code: str,
+    describe: Callable[[int], str],
+    remedy: str = EDITED,
 ) -> Iterator[Finding]:
     """One error for all the rows that fail a check, placed at the first of them."""
     if total := int(bad.sum()):
