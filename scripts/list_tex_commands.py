@@ -55,8 +55,10 @@ ICONS = " ".join(f"fa{letter}*" for letter in string.ascii_uppercase)
 EXTRA = {
     "latex.ltx": """pdf* XeTeX* IfPackage* IfClass* thepage thepart thesection thesubsection
     thesubsubsection theparagraph thesubparagraph thefigure thetable theequation thefootnote
-    theenumi theenumii textcompwordmark DocumentMetadata""",
+    theenumi theenumii textcompwordmark DocumentMetadata MakeLowercase MakeUppercase
+    MakeTitlecase ifPDFTeX ifXeTeX ifLuaTeX""",
     "babel.sty": "og fg glqq grqq glq grq flqq frqq up ier iere ieme ap ped unit",
+    "graphics.sty": "epstopdfsetup epstopdfDeclareGraphicsRule",
     "bbm.sty": "mathbbm mathbbmss mathbbmtt",
     "bbding.sty": "Checkmark CheckmarkBold XSolid XSolidBold XSolidBrush Envelope FiveStar",
     "dsfont.sty": "mathds",

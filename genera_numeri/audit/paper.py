@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -54,24 +54,25 @@ def check_paper(
     except InputError as failure:
         return PaperAudit(failure.findings, (), {}, 0, 0, dict.fromkeys((*ORIGINS, "typed"), 0))
     macro_file, *tables = generated
-    bodies = {name: body for name, (body, _) in frozen_macros(generated[macro_file]).items()}
+    fresh = generated[macro_file]
+    bodies = {name: body for name, (body, _) in frozen_macros(fresh).items()}
     emitted = Emitted(bodies)
     files = {name: entry for document in documents for name, entry in document.files.items()}
     uses = {name: list(macros.uses_in(file)) for name, (file, _) in files.items()}
     used = {use.name for each in uses.values() for use in each}
 
     findings: list[Finding] = []
-    lines: dict[str, int] | None = None
-    compared = 0
-    if held := _frozen(paper, macro_file):
-        fresh = generated[macro_file]
-        findings, lines, compared = frozen.compare_macros(held, fresh, bodies, ledger, used, folder)
+    frozen_names: Set[str] | None = None
+    if paper.holds(macro_file) and paper.text(macro_file) == fresh:
+        frozen_names = bodies.keys()
+    elif held := _frozen(paper, macro_file):
+        findings, frozen_names = frozen.compare_macros(held, fresh, bodies, ledger, used, folder)
     held_tables = {name: file for name in tables if (file := _frozen(paper, name))}
     for name, file in held_tables.items():
         findings += frozen.compare_table(file, generated[name])
     for document in documents:
         own = [use for name in document.files for use in uses[name]]
-        findings += _check_document(document, own, emitted, lines)
+        findings += _check_document(document, own, emitted, frozen_names)
 
     numbers = [use for each in uses.values() for use in each if use.name in ledger.macros]
     findings += _pending(numbers, ledger)
@@ -97,7 +98,7 @@ def check_paper(
         tuple(waive(every, (file for file, _ in files.values()), binding)),
         tuple(s for name, s in paper.sources.items() if name in files or name in generated),
         {name: tuple(dict.fromkeys(found)) for name, found in places.items()},
-        compared,
+        len(bodies.keys() & (frozen_names or ())),
         len(held_tables),
         by_class,
     )
@@ -109,12 +110,12 @@ def _frozen(paper: Folder, name: str) -> TexFile | None:
 
 
 def _check_document(
-    document: Document, uses: list[Use], emitted: Emitted, frozen_lines: Mapping[str, int] | None
+    document: Document, uses: list[Use], emitted: Emitted, frozen_names: Set[str] | None
 ) -> Iterator[Finding]:
     macro_file = next(iter(document.folder.generated))
     loaded = macro_file in document.generated
     yield from document.findings
-    yield from macros.undefined(document, uses, emitted, frozen_lines or {})
+    yield from macros.undefined(document, uses, emitted, frozen_names or ())
     yield from macros.redefined(document, emitted, loaded)
     yield from _generated_inputs(document)
     first = {use.name: use for use in reversed(uses) if use.name in emitted.bodies}
@@ -124,7 +125,7 @@ def _check_document(
         remedy = f"Add \\input{{{macro_file}}} to the preamble."
         yield warning("macros-not-loaded", message, *use.place, remedy=remedy)
     for name, use in reversed(first.items()):
-        if frozen_lines is not None and name not in frozen_lines:
+        if frozen_names is not None and name not in frozen_names:
             message = f"the paper uses \\{name}, which the frozen {macro_file} lacks"
             yield error("frozen-incomplete", message, *use.place, remedy=_RUN_NUMBERS)
 

@@ -21,7 +21,7 @@ _DECLARATIONS = tuple(
     for pattern in (
         # \newlength, \DeclareMathOperator, \algnewcommand, \urldef, \chardef and their kind
         r"\\(?!newline|newpage|newblock|newterm)(?:alg)?(?:[Nn]ew|Declare|[Dd]efine|Let)[A-Za-z]*"
-        rf"\*?\s*(?:\[[^\]]{{0,200}}\]\s*)?\{{?\s*\\({_NAME})",
+        rf"\*?\s*(?:\[[^\]]{{0,200}}\]\s*)?(?:\{{\s*)?\\({_NAME})",
         rf"\\(?:[A-Za-z]{{1,20}}def|font|futurelet|FP[a-z]+|pgfmathset[a-z]+)\s*\{{?\\({_NAME})",
         r"\\(?:(?:new|renew|provide)(?:environment|theorem)|NewDocumentEnvironment|SetKw[A-Za-z]*"
         rf"|algblock(?:defx?)?|algdef)\*?\s*(?:\[[^\]]{{0,200}}\]\s*)?\{{({_NAME})\}}",
@@ -32,7 +32,7 @@ _DECLARATIONS = tuple(
 _BLOCK = re.compile(r"\\alg(?:def|block)[a-z]*((?:\[\w*\]|\{\w*\}){1,6})")
 _LOOP = re.compile(r"\\(?:foreach|pgfplotsforeachungrouped|@for)\b(.{1,300}?)(?:\bin\b|:=)", re.S)
 _TABLE = re.compile(r"\\pgfplotstable(?:read|new)\s*(?:\[[^\]]{0,500}\])?")
-_TARGET = re.compile(rf"\s*\{{?\s*\\({_NAME})")
+_TARGET = re.compile(rf"\s*(?:\{{\s*)?\\({_NAME})")
 _SWITCH = re.compile(rf"\\newif\s*\{{?\\if({_NAME})|\\newbool(?:ean)?\s*\{{({_NAME})\}}")
 _COUNTER = re.compile(rf"\\new(?:counter|theorem|float|aliascnt)\*?\s*\{{({_NAME})\}}")
 _LOAD = re.compile(

@@ -47,8 +47,8 @@ def compare_macros(
     ledger: Ledger,
     used: Container[str],
     folder: Path,
-) -> tuple[list[Finding], dict[str, int], int]:
-    """The findings, the line of each frozen macro, and how many of them were compared."""
+) -> tuple[list[Finding], set[str]]:
+    """The findings, and the names of the frozen macros."""
     found = [
         each
         for each in definitions(file)
@@ -84,7 +84,7 @@ def compare_macros(
         )
     rest = blanked(file.code, ((each.start, each.end) for each in found))
     findings += _foreign(file, rest, fresh_text)
-    return findings, lines, len(lines.keys() & fresh.keys())
+    return findings, set(lines)
 
 
 def _foreign(file: TexFile, rest: str, fresh_text: str) -> Iterator[Finding]:

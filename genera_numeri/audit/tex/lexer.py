@@ -36,6 +36,7 @@ _DECLARED = re.compile(
     r"\\(?:lstnewenvironment|DefineVerbatimEnvironment|newtcblisting|excludecomment)"
     r"\s*(?:\[[^\]]{0,200}\])?\{([A-Za-z]+)\}"
 )
+_INLINE_GROUP = re.compile(r"\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*\}")
 _INLINE_CHARACTERS = 2_000
 
 
@@ -146,12 +147,9 @@ def _inline_end(text: str, start: int, command: str) -> int:
         position = language.end()
     line = text[position : position + _INLINE_CHARACTERS].partition("\n")[0]
     if line.startswith("{") and command != "verb":
-        depth = 0
-        for index, character in enumerate(line, 1):
-            depth += (character == "{") - (character == "}")
-            if not depth:
-                return position + index
-    elif line and line[0] not in " }" and command not in ("href", "path"):  # TikZ has a \path too
+        group = _INLINE_GROUP.match(line)
+        return position + group.end() if group else start
+    if line and line[0] not in " }" and command not in ("href", "path"):  # TikZ has a \path too
         index = line.find(line[0], 1)
         return position + index + 1 if index > 0 else start
     return start

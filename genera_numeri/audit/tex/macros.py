@@ -112,6 +112,8 @@ def undefined(
         if name in frozen:
             message = f"the paper uses \\{name}, which is frozen but no longer emitted"
         remedy = f"Did you mean \\{near}?" if near else "Add it to [macros] in numbers.toml."
+        if unlisted and name not in frozen and not near:
+            remedy += " If a package defines it, waive this with `% genera-numeri: ignore`."
         for place in dict.fromkeys(use.place for use in places):
             yield error("macro-undefined", message, *place, remedy=remedy)
 
@@ -122,6 +124,9 @@ def _doubt(uses: list[Use], near: str | None, unlisted: tuple[str, ...]) -> str 
     takes_argument = all(_ARGUMENT.match(use.file.code, use.end) for use in uses)
     if known.in_some_package(name):
         return "a package defines it, but none that the paper is seen to load"
+    for package in unlisted:
+        if len(stem := package.partition(".")[0]) > 3 and name.startswith(stem):
+            return f"it may come from {package}, whose commands are not known"
     if (near or _CAMEL_CASE.match(name)) and not takes_argument:
         return None
     if unlisted:

@@ -1,0 +1,207 @@
+"""Compiling a copy of a paper, with nothing in the paper allowed to run a program."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from genera_numeri.audit.tex.document import Folder, paper_files
+from genera_numeri.audit.tex.log import log_errors, log_warnings
+from genera_numeri.files import reading, write_files
+from genera_numeri.findings import Finding, InputError, UsageError, error, listing, warning
+from genera_numeri.limits import MIB
+
+PROGRAMS = ("latexmk", "tectonic")
+"""In order of preference: latexmk needs no network and can be kept to the paper's folder."""
+SECONDS = 300
+COPY_BYTES = 1024 * MIB
+"""The whole paper folder, and on Linux each file that TeX writes."""
+LOG_BYTES = 4 * MIB
+"""How much of the end of a log is searched for errors."""
+
+_JOB = "genera-numeri-paper"
+_LEFT_OUT = re.compile(
+    r"(?:latexmkrc|Tectonic\.toml|texmf\.cnf|biber\.conf|ls-R|" + _JOB + r"\..*"
+    r"|.*\.(?:fmt|lua|aux|fls|fdb_latexmk|toc|lof|lot|bcf))",
+    re.IGNORECASE,
+)
+_RESTRICTED = {
+    "openin_any": "p",
+    "openout_any": "p",
+    "shell_escape": "f",
+    "MKTEXTEX": "0",
+    "MKTEXFMT": "0",
+    "max_print_line": "10000",
+}
+# latexmk hands its helpers file names from the log through a shell, and the paper writes the log.
+_HELPERS = (
+    f"$bibtex = 'bibtex %O {_JOB}'; $biber = 'biber %O --noconf {_JOB}'; "
+    f"$makeindex = 'makeindex %O {_JOB}'; $kpsewhich = 'NONE %S';"
+)
+
+
+@dataclass(frozen=True)
+class Compiled:
+    pdf: bytes | None
+    """None when a finding is an error."""
+    log: str
+    findings: tuple[Finding, ...]
+
+
+def find_program(wanted: str | None) -> Path:
+    if wanted is not None and wanted not in PROGRAMS:
+        message = f"a paper cannot be built with {wanted!r}"
+        raise UsageError(error("usage", message, remedy=f"Choose {' or '.join(PROGRAMS)}."))
+    names = [wanted] if wanted else PROGRAMS
+    for name in names:
+        if found := shutil.which(name):
+            return Path(os.path.abspath(found))
+    remedy = "Install TeX Live with latexmk, or tectonic. `paper check` needs neither."
+    raise InputError(
+        error("tex-missing", f"there is no {' or '.join(names)} on PATH", remedy=remedy)
+    )
+
+
+def choose_main(folder: Folder, declared: str | None) -> str:
+    if declared is not None:
+        return PurePosixPath(declared).as_posix()
+    mains = folder.main_files()
+    if len(mains) == 1 or "main.tex" in mains:
+        return mains[0] if len(mains) == 1 else "main.tex"
+    message = "no .tex file here has a \\documentclass"
+    if mains:
+        message = f"several files have a \\documentclass: {listing(mains)}"
+    remedy = "Name the paper's main file with `main` under [paper] in numbers.toml."
+    raise InputError(error("paper-main", message, folder.path, remedy=remedy))
+
+
+def compile_paper(folder: Folder, main: str, program: Path, seconds: float = SECONDS) -> Compiled:
+    """Compile a temporary copy of the folder, with the generated files in place of the frozen."""
+    with tempfile.TemporaryDirectory(prefix="genera-numeri-") as scratch:
+        copy = Path(scratch, "paper")
+        findings = _copy(folder, copy)
+        here = (copy / main).parent
+        # Under a fixed name, no file name from the paper reaches a command line.
+        with reading(copy / main) as stream:
+            write_files({here / f"{_JOB}.tex": stream.read()})
+        if (bibliography := (copy / main).with_suffix(".bbl")).is_file():
+            shutil.copyfile(bibliography, here / f"{_JOB}.bbl")
+        output = Path(scratch, "output")
+        code = _run(_command(program, any(copy.rglob("*.bib"))), here, output, seconds)
+
+        def original(name: str) -> Path | None:
+            path = Path(os.path.normpath(here / name))
+            if path.name == f"{_JOB}.tex":
+                return folder.path / main
+            inner = path.relative_to(copy).as_posix() if path.is_relative_to(copy) else None
+            if inner and (inner in folder.generated or folder.holds(inner)):
+                return folder.path / inner
+            return None
+
+        log, said = _tail(here / f"{_JOB}.log"), _tail(output)
+        pdf = here / f"{_JOB}.pdf"
+        if code == 0 and pdf.is_file():
+            findings += log_warnings(log, folder.path / main)
+            return Compiled(pdf.read_bytes(), log, tuple(findings))
+        if code is None:
+            message = f"{program.stem} was stopped after {seconds:g} seconds"
+            remedy = "Look for a macro that calls itself, or allow more time with --timeout."
+            findings.append(error("tex-timeout", message, folder.path / main, remedy=remedy))
+        else:
+            findings += log_errors(log, said, original, folder.path / main)
+        return Compiled(None, f"{log}\n{said}", tuple(findings))
+
+
+def _copy(folder: Folder, copy: Path) -> list[Finding]:
+    findings, size = [], 0
+    for name in paper_files(folder.path):
+        path = folder.path / name
+        if name in folder.generated or _LEFT_OUT.fullmatch(path.name):
+            continue
+        if not (folder.encloses(name) and path.is_file()):
+            message = "left out of the build: it is no file, or a link out of the paper folder"
+            remedy = "Put the file itself in the paper folder."
+            findings.append(warning("file-left-out", message, path, remedy=remedy))
+            continue
+        size += path.stat().st_size
+        if size > COPY_BYTES:
+            message = f"the paper folder holds more than {COPY_BYTES:,} bytes"
+            remedy = "Keep the paper in a folder of its own."
+            raise InputError(error("paper-too-large", message, folder.path, remedy=remedy))
+        (copy / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, copy / name)
+    if outside := [name for name in folder.generated if not Folder(copy, {}).encloses(name)]:
+        message = f"{outside[0]} is outside the paper folder"
+        raise InputError(error("input-outside", message, remedy="Correct it in numbers.toml."))
+    write_files({copy / name: text for name, text in folder.generated.items()})
+    return findings
+
+
+def _command(program: Path, has_bibliography: bool) -> list[str]:
+    if program.stem == "tectonic":
+        return [str(program), "--untrusted", "--keep-logs", "--chatter=minimal", f"{_JOB}.tex"]
+    return [
+        str(program),
+        "-norc",
+        *("-e", _HELPERS),
+        "-pdf",
+        "-bibtex" if has_bibliography else "-bibtex-",
+        "-no-shell-escape",
+        "-latexoption=-no-parse-first-line",
+        "-interaction=nonstopmode",
+        "-halt-on-error",
+        "-file-line-error",
+        f"{_JOB}.tex",
+    ]
+
+
+def _environment() -> Mapping[str, str]:
+    overrides = (*_RESTRICTED, "TEXMFOUTPUT", "TEXMF_OUTPUT_DIRECTORY")
+    return {k: v for k, v in os.environ.items() if not k.startswith(overrides)} | _RESTRICTED
+
+
+def _run(command: list[str], where: Path, output: Path, seconds: float) -> int | None:
+    """The exit code, or None when time ran out. No process outlives the call."""
+    with output.open("wb") as stream:
+        process = subprocess.Popen(
+            command,
+            cwd=where,
+            env=_environment(),
+            stdin=subprocess.DEVNULL,
+            stdout=stream,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+    try:
+        if sys.platform == "linux":
+            import resource
+
+            with suppress(OSError):
+                resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (COPY_BYTES, COPY_BYTES))
+        return process.wait(seconds)
+    except subprocess.TimeoutExpired:
+        return None
+    finally:
+        if process.poll() is None:
+            if sys.platform == "win32":
+                subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], check=False)
+            else:
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+
+def _tail(path: Path) -> str:
+    if not path.is_file():
+        return ""
+    with reading(path) as stream:
+        stream.seek(max(path.stat().st_size - LOG_BYTES, 0))
+        return stream.read().decode("utf-8", "replace").replace("\r\n", "\n")
