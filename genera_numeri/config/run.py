@@ -2,8 +2,38 @@
 
 from __future__ import annotations
 
-from genera_numeri.config.section import Section
+from typing import Annotated, Literal
+
+import msgspec
+
+from genera_numeri.config.section import Count, Positive, Section
+
+Suite = Literal[
+    "multiple-choice",
+    "hellaswag",
+    "winogrande",
+    "perplexity",
+    "kl",
+    "speed",
+    "served",
+    "generative",
+]
+
+MOST_CONTEXT = 1 << 22
+"""The engine multiplies `-c` by `-np` in 32 bits."""
+MOST_SEQUENCES = 256
+"""The engine's own limit."""
 
 
 class RunSettings(Section):
-    pass
+    suite: Suite | None = None
+    """Told from the inputs where they are bench files."""
+    context: Annotated[int, msgspec.Meta(ge=1, le=MOST_CONTEXT)] | None = None
+    sequences: Annotated[int, msgspec.Meta(ge=1, le=MOST_SEQUENCES)] | None = None
+    limit: Positive | None = None
+    """Questions of each input, or chunks of a text."""
+    flags: tuple[str, ...] = ()
+    draft_flags: tuple[str, ...] = ()
+    new_tokens: Positive | None = None
+    shots: Count | None = None
+    chat: bool = False

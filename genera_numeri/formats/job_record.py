@@ -12,6 +12,7 @@ import msgspec
 from genera_numeri import limits
 from genera_numeri.files import read_bytes
 from genera_numeri.findings import Finding, InputError, error, raise_errors, warning
+from genera_numeri.formats.blocks import UNPROVED
 from genera_numeri.formats.text import decode, stand_in
 from genera_numeri.records import Record, Run, Source
 
@@ -67,6 +68,8 @@ class JobRecord(msgspec.Struct, frozen=True, kw_only=True):
     outputs: dict[str, str]
     """The sha256 of each file that the job left, by its path from the folder of this record."""
     rows: int | None
+    exit_status: int | None
+    """None for a server, which is stopped from outside."""
     started: str
     finished: str
     seconds: float
@@ -177,6 +180,8 @@ def attach(record: Record) -> Record:
             run = _proven(run, [loaded[path] for path in paths])
         runs.append(run)
     raise_errors(findings)
+    whole = all(run.whole for run in runs)
+    kept = [finding for finding in record.findings if not (whole and finding.code == UNPROVED)]
     commits = {job.engine.commit for job in jobs.values()}
     models = {job.weights[0].name for job in jobs.values()}
     return replace(
@@ -186,7 +191,7 @@ def attach(record: Record) -> Record:
         values=tuple(replace(value, sources=value.sources + added) for value in record.values),
         model=models.pop() if len(models) == 1 else record.model,
         build=(commits.pop() if len(commits) == 1 else None) or record.build,
-        findings=record.findings + tuple(dict.fromkeys(findings)),
+        findings=tuple(dict.fromkeys(kept + findings)),
     )
 
 

@@ -1,0 +1,96 @@
+"""genera-numeri measure"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from genera_numeri.cli.output import Json, progress, report
+
+
+def _option(flag: str, metavar: str, text: str, **more: Any) -> Any:
+    return typer.Option(flag, metavar=metavar, help=text, **more)
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(measure)
+
+
+def measure(
+    engine: Annotated[Path, _option("--engine", "BIN_DIR", "The folder of llama.cpp's programs.")],
+    out: Annotated[Path, _option("--out", "DIR", "Where the logs and their records go.")],
+    folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="The study.")] = None,
+    models: Annotated[
+        list[str] | None, _option("--model", "FILE", "A model: its file, its name or NAME=FILE.")
+    ] = None,
+    benches: Annotated[
+        list[str] | None, _option("--bench", "FILE", "A bench: its input file or its name.")
+    ] = None,
+    models_dir: Annotated[
+        Path | None, _option("--models-dir", "DIR", "Where the study's model files are.")
+    ] = None,
+    inputs_dir: Annotated[
+        Path | None, _option("--inputs-dir", "DIR", "Where the study's bench files are.")
+    ] = None,
+    profile: Annotated[
+        str | None,
+        _option("--profile", "NAME", "cpu, vulkan, cuda, cuda-cpu-moe or rocm. Default: any GPU."),
+    ] = None,
+    device: Annotated[str | None, _option("--device", "NAME", "Such as Vulkan1 or CUDA1.")] = None,
+    threads: Annotated[int | None, _option("--threads", "N", "The engine's -t.", min=1)] = None,
+    suite: Annotated[
+        str | None,
+        _option("--suite", "NAME", "With no study: perplexity, kl or served, for a text."),
+    ] = None,
+    context: Annotated[int | None, _option("--context", "N", "The engine's -c.", min=1)] = None,
+    sequences: Annotated[
+        int | None, _option("--sequences", "N", "The engine's -np.", min=1)
+    ] = None,
+    margin: Annotated[
+        float, _option("--margin", "POINTS", "How far an equivalent score may move.")
+    ] = 1.0,
+    max_changed: Annotated[
+        float, _option("--max-changed", "PERCENT", "More changed answers than this is different.")
+    ] = 5.0,
+    no_hash: Annotated[
+        bool, typer.Option("--no-hash", help="Accept a model file that is not the study's.")
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print the commands.")] = False,
+    slurm: Annotated[bool, typer.Option("--slurm", help="Run as a Slurm job array.")] = False,
+    sbatch: Annotated[
+        list[str] | None, _option("--sbatch", "OPTION", "An option for sbatch: --sbatch=--gpus=1.")
+    ] = None,
+    job: Annotated[
+        str | None, _option("--job", "NAME", "Run only this job of --dry-run, with no verdict.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Measure a study again with llama.cpp, or just run models on benches."""
+    from genera_numeri.measure.request import Request
+    from genera_numeri.workflows.measure import measure
+
+    request = Request(
+        engine=engine,
+        out=out,
+        folder=folder,
+        models=tuple(models or ()),
+        benches=tuple(benches or ()),
+        models_dir=models_dir,
+        inputs_dir=inputs_dir,
+        profile=profile,
+        device=device,
+        threads=threads,
+        suite=suite,
+        context=context,
+        sequences=sequences,
+        margin=margin,
+        max_changed=max_changed,
+        check_hashes=not no_hash,
+        dry_run=dry_run,
+        slurm=slurm,
+        sbatch=tuple(sbatch or ()),
+        job=job,
+    )
+    report(lambda: measure(request, progress), json)

@@ -1,0 +1,174 @@
+"""What was measured, beside what the study has."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from genera_numeri.findings import Finding, InputError, error, note, raise_errors, warning
+from genera_numeri.formats import registry
+from genera_numeri.formats.job_record import jobs_among
+from genera_numeri.measure.engine import SERVER
+from genera_numeri.measure.job import Job, Workload
+from genera_numeri.measure.replication import Replication, replication
+from genera_numeri.measure.request import Request, Selection
+from genera_numeri.records import Record, Run
+from genera_numeri.stats.aggregations import score
+from genera_numeri.study.benches import choose_run, log_paths
+from genera_numeri.study.pairing import aligned, check_pairing
+from genera_numeri.study.study import Study
+
+Originals = dict[tuple[str, str], Record]
+"""The study's own logs, by bench and model."""
+
+
+@dataclass(frozen=True)
+class Figure:
+    bench: str
+    model: str
+    name: str
+    unit: str
+    measured: float
+    original: float | None = None
+    n: int | None = None
+    """The number of questions, for a score."""
+    replication: Replication | None = None
+
+
+def read_originals(study: Study, jobs: Sequence[Job], selection: Selection) -> Originals:
+    """Read before anything runs, so that a faulty one costs no engine time.
+
+    Their job records add to `selection` the hashes that the study does not list.
+    """
+    originals = {}
+    for (bench, model), own in by_run(jobs).items():
+        if model in study.config.benches[bench].pending:
+            continue
+        try:
+            paths = log_paths(study, bench, model)
+        except InputError as failure:
+            if failure.findings[0].code in ("log-missing", "no-files"):
+                continue
+            raise
+        # An author measures into the study's own folder, and a log proves nothing about itself.
+        if any(path.resolve().is_relative_to(own[0].folder.resolve()) for path in paths):
+            continue
+        record = originals[bench, model] = registry.read(_same_blocks(own[0].workload, paths))
+        inputs = {path.name: path for path in own[0].workload.inputs}
+        for kept in jobs_among(record.sources):
+            selection.model_hashes.setdefault((model, own[0].subject.file), kept.weights[0].sha256)
+            for file in kept.inputs:
+                if file.name in inputs:
+                    selection.input_hashes.setdefault(inputs[file.name], file.sha256)
+    return originals
+
+
+def by_run(jobs: Sequence[Job]) -> dict[tuple[str, str], list[Job]]:
+    runs: dict[tuple[str, str], list[Job]] = {}
+    for job in jobs:
+        if job.suite != "kl-base":
+            runs.setdefault((job.workload.name, job.subject.name), []).append(job)
+    return runs
+
+
+def _same_blocks(workload: Workload, logs: list[Path]) -> list[Path]:
+    """Some blocks of a bench are held against the logs of those blocks alone."""
+    if not 0 < len(workload.inputs) < workload.blocks:
+        return logs
+    chosen = []
+    for path in workload.inputs:
+        if not (matches := [log for log in logs if path.stem in log.name]):
+            message = (
+                "no log of the study is named after this block, so it cannot be compared alone"
+            )
+            remedy = f"Measure all of {workload.name}."
+            raise InputError(error("block-unmatched", message, path, remedy=remedy))
+        chosen += matches
+    return chosen
+
+
+@dataclass
+class Comparer:
+    study: Study | None
+    request: Request
+    findings: list[Finding] = field(default_factory=list)
+
+    def figures(self, jobs: Sequence[Job], original: Record | None) -> list[Figure]:
+        """The figures of one model on one bench, read back from the logs as any reader would."""
+        bench, model = jobs[0].workload.name, jobs[0].subject.name
+        record = registry.read([path for job in jobs for path in _logs(job)])
+        self.findings += [f for f in record.findings if f.code != "job-blocks-missing"]
+        if record.runs:
+            return [self._score(jobs[0], record, original)]
+        before = original.values if original else ()
+        figures = []
+        for value in record.values:
+            same = [old.value for old in before if old.name == value.name]
+            old = same[0] if len(same) == 1 else None
+            figures.append(Figure(bench, model, value.name, value.unit, value.value, old))
+        return figures
+
+    def _score(self, job: Job, record: Record, original: Record | None) -> Figure:
+        bench, model = job.workload.name, job.subject.name
+        old = choose_run(self.study, bench, original) if self.study and original else None
+        settings = self.study.config.benches[bench] if self.study else None
+        wanted = old.filter if old else settings and settings.filter
+        new = next((run for run in record.runs if run.filter == wanted), record.runs[0])
+        names = [*((settings and settings.metrics) or ()), *(old or new).metrics]
+        usable = [name for name in names if name in new.metrics]
+        paired = [n for n in usable if old and n in old.metrics and _binary(n, old, new)]
+        name = next(iter(paired + usable), next(iter(new.metrics)))
+        figure = Figure(bench, model, name, new.metrics[name].unit, score(new.metrics[name]))
+        figure = replace(figure, n=len(new))
+        if original and not paired:
+            message = f"the study has no right or wrong answers of {model} on {bench} to compare"
+            self.findings.append(warning("no-verdict", message, original.sources[0].path))
+        if old is None or not paired:
+            return figure
+        new = aligned(old, new)
+        pairing = check_pairing(old, new)
+        raise_errors(pairing)
+        self.findings += pairing
+        verdict = replication(
+            old,
+            new,
+            name,
+            generated=job.suite == "generative",
+            margin=self.request.margin,
+            max_changed=self.request.max_changed,
+        )
+        figure = replace(figure, original=score(old.metrics[name]), replication=verdict)
+        self.findings += self._explained(figure, verdict, new.sources[0].path)
+        return figure
+
+    def _explained(self, figure: Figure, result: Replication, log: Path) -> list[Finding]:
+        what = f"{figure.model} on {figure.bench}"
+        span = f"{result.interval.low:+.2f} to {result.interval.high:+.2f} points"
+        margin = f"the margin of ±{self.request.margin:g}"
+        if result.verdict == "different":
+            beyond = result.interval.low > self.request.margin
+            beyond |= result.interval.high < -self.request.margin
+            cause = f"the score moved by {span}, beyond {margin}"
+            if not beyond:
+                cause = f"{result.changed:,} of {figure.n:,} {result.changed_what} changed, "
+                cause += f"more than {self.request.max_changed:g} %"
+            remedy = "Check the model file, the engine and the device in the job record."
+            message = f"{what} is different from the study: {cause}"
+            return [error("replication-different", message, log, remedy=remedy)]
+        if result.verdict == "inconclusive":
+            message = f"{what} is inconclusive: the score moved by {span}, across {margin}"
+            needed = result.questions_needed
+            settle = f"About {needed:,} questions would settle it." if needed else None
+            return [note("replication-inconclusive", message, log, remedy=settle)]
+        return []
+
+
+def _binary(name: str, *runs: Run) -> bool:
+    return all(run.metrics[name].binary for run in runs)
+
+
+def _logs(job: Job) -> list[Path]:
+    if job.program == SERVER:
+        return sorted(job.output("").glob("[!.]*.json*"))
+    return [job.output(".log")]

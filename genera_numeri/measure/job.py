@@ -1,0 +1,91 @@
+"""What is measured, and the jobs that this comes to."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from genera_numeri.config.run import RunSettings
+from genera_numeri.formats import job_record
+
+Word = str | Path
+"""A word of a command. A path is a file that the job reads."""
+
+_INERT = (".gguf", ".bin", ".txt", ".csv", ".raw", ".kld")
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A model to measure."""
+
+    name: str
+    folder: str
+    file: Path
+    draft: Path | None = None
+    environment: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A bench to measure."""
+
+    name: str
+    suite: str
+    subjects: tuple[Subject, ...]
+    inputs: tuple[Path, ...] = ()
+    blocks: int = 1
+    """How many inputs the whole bench has. `inputs` may be only some of them."""
+    run: RunSettings = field(default_factory=RunSettings)
+    task: str | None = None
+    reference: Subject | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One start of the engine: the most that a kill can lose."""
+
+    workload: Workload
+    subject: Subject
+    suite: str
+    folder: Path
+    stem: str
+    program: str
+    arguments: tuple[Word, ...]
+    environment: Mapping[str, str]
+    settings: Mapping[str, str]
+    weights: tuple[Path, ...]
+    inputs: tuple[Path, ...] = ()
+    rows: int | None = None
+    base: Job | None = None
+    """The job that writes the KL base which this one reads."""
+
+    @property
+    def name(self) -> str:
+        return self.output("").relative_to(self.folder.parent).as_posix()
+
+    def output(self, suffix: str) -> Path:
+        return self.folder / f"{self.stem}{suffix}"
+
+    @property
+    def record(self) -> Path:
+        return self.output(f".log{job_record.SUFFIX}")
+
+    @property
+    def links(self) -> dict[Path, str]:
+        """The name of each file in the job's working folder, so that no log names this machine."""
+        files = [*self.weights, *(word for word in self.arguments if isinstance(word, Path))]
+        names: dict[Path, str] = {}
+        for file in dict.fromkeys(files):
+            # The engine loads any libggml-*.so in its working folder, and Python any *.py.
+            name = plain_name(file.name) + ("" if file.suffix in _INERT else ".data")
+            while name in names.values() or name == f"{self.stem}.kld":
+                name = f"other-{name}"
+            names[file] = name
+        return names
+
+
+def plain_name(text: str) -> str:
+    """One harmless part of a path: never hidden, never a flag, never a way up."""
+    return re.sub(r"[^\w.+-]|^[.-]|^$", "_", text, flags=re.ASCII)[-120:].lstrip(".-") or "_"

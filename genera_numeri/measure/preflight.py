@@ -1,0 +1,85 @@
+"""Before anything runs: the files are there, and they are the study's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from genera_numeri.files import Progress
+from genera_numeri.findings import Finding, InputError, error, gathering, warning
+from genera_numeri.formats.weights import read_header
+from genera_numeri.measure import harness
+from genera_numeri.measure.job import Job
+from genera_numeri.measure.request import Selection
+from genera_numeri.measure.runner import Hashes
+
+
+def files_of(jobs: Sequence[Job]) -> list[Path]:
+    return list(dict.fromkeys(file for job in jobs for file in job.weights + job.inputs))
+
+
+def missing_files(jobs: Sequence[Job]) -> Iterator[Finding]:
+    remedy = "Say where it is with --model, --models-dir, --bench or --inputs-dir."
+    for file in files_of(jobs):
+        if not file.exists():
+            yield error("file-missing", "there is no such file", file, remedy=remedy)
+
+
+def check_files(
+    jobs: Sequence[Job], selection: Selection, hashes: Hashes, strict: bool, progress: Progress
+) -> list[Finding]:
+    """Models are hashed even when not `strict`, since a record must say what really ran."""
+    findings = list(missing_files(jobs))
+    files = [file for file in files_of(jobs) if file.exists()]
+    weights = {file for job in jobs for file in job.weights}
+    with gathering(findings):
+        if any(job.suite == "generative" for job in jobs):
+            harness.installed()
+    total, done, found = sum(file.stat().st_size for file in files), 0, {}
+    for file in files:
+        progress(done, total)
+        with gathering(findings):
+            if file in weights:
+                findings += _doubts(file)
+            found[file] = hashes.of(file).sha256
+            done += hashes.of(file).bytes
+    for (model, file), expected in selection.model_hashes.items():
+        if found.get(file, expected) != expected:
+            findings.append(_other_model(model, file, expected, found[file], strict))
+    for file, expected in selection.input_hashes.items():
+        if found.get(file, expected) != expected:
+            findings.append(
+                error(
+                    "input-differs",
+                    "this is not the bench file that the study lists",
+                    file,
+                    expected=f"sha256 {expected}",
+                    found=found[file],
+                    remedy="Restore it, or rebuild it with `genera-numeri bench build`.",
+                )
+            )
+    return findings
+
+
+def _doubts(model: Path) -> list[Finding]:
+    """The engine's own complaint about a cut file is often lost; but a fork may read more."""
+    try:
+        read_header(model)
+    except InputError as failure:
+        certain = ("lfs-pointer", "web-page")
+        return [
+            f if f.code in certain else replace(f, severity="warning") for f in failure.findings
+        ]
+    return []
+
+
+def _other_model(model: str, file: Path, expected: str, found: str, strict: bool) -> Finding:
+    return (error if strict else warning)(
+        "model-differs",
+        f"this is not the study's file of {model}",
+        file,
+        expected=f"sha256 {expected}",
+        found=found,
+        remedy="Use the study's file, or pass --no-hash to measure this one." if strict else None,
+    )
