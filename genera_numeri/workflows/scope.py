@@ -85,8 +85,12 @@ class Scope:
         if audit is None or not audit.sources:
             self.unchecked.append("a paper: the bundle holds none")
             return
-        frozen = f"{counted(audit.frozen_macros, 'frozen value')} and {counted(audit.frozen_tables, 'table')}"
-        self.checked.append(f"the paper: {counted(len(audit.uses), 'macro')} in use, {frozen}")
+        values, tables = (
+            counted(audit.frozen_macros, "value"),
+            counted(audit.frozen_tables, "table"),
+        )
+        used = counted(len(audit.uses), "macro")
+        self.checked.append(f"the paper: {used} in use; {values} and {tables} frozen with it")
         if typed := audit.by_class["typed"]:
             self.unchecked.append(
                 f"{counted(typed, 'number')} typed into the paper without a macro"
