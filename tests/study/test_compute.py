@@ -72,10 +72,11 @@ def test_cross_build_carries_through_an_expression(tmp_path):
         write_study(tmp_path, more + 'gap = "quiz.b.acc - quiz.a.acc"\nown = "2 * quiz.b.acc"')
     )
     text = macro_file(numbers)
-    assert (
-        "% WARNING \\gap is cross-build: x, y\n\\newcommand{\\gap}{-32.50}\n\\newcommand{\\own}{75.00}"
-        in text
-    )
+    assert text.split("\n")[1:4] == [
+        r"% WARNING \gap is cross-build: x, y",
+        r"\newcommand{\gap}{-32.50}",
+        r"\newcommand{\own}{75.00}",
+    ]
 
 
 def test_a_declared_commit_is_held_against_the_log(tmp_path):
