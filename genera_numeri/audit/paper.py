@@ -17,11 +17,13 @@ from genera_numeri.audit.tex.waivers import waive
 from genera_numeri.findings import Finding, InputError, error, listing, note, warning
 from genera_numeri.ledger import ORIGINS, Ledger
 from genera_numeri.records import Source
+from genera_numeri.render import escape
+from genera_numeri.render.rounding import PENDING
 
 __all__ = ["PaperAudit", "check_paper", "frozen_macros"]
 
 _GENERATED = re.compile(r"\s*%+ *(?:generated|written) by genera.numeri", re.IGNORECASE)
-_PENDING = "[pending]"
+_CLASSES = (*ORIGINS, "typed")
 _RUN_NUMBERS = "Run `genera-numeri numbers`."
 
 
@@ -38,6 +40,10 @@ class PaperAudit:
     by_class: Mapping[str, int]
     """The numbers in the paper's text: recomputed, transcribed, literal or typed."""
 
+    @classmethod
+    def of_nothing(cls, *findings: Finding) -> PaperAudit:
+        return cls(findings, (), {}, 0, 0, dict.fromkeys(_CLASSES, 0))
+
 
 def check_paper(
     folder: Path, main: str | None, ledger: Ledger, generated: Mapping[str, str]
@@ -52,7 +58,7 @@ def check_paper(
         documents = read_documents(paper, main)
         present = paper.tex_files()
     except InputError as failure:
-        return PaperAudit(failure.findings, (), {}, 0, 0, dict.fromkeys((*ORIGINS, "typed"), 0))
+        return PaperAudit.of_nothing(*failure.findings)
     macro_file, *tables = generated
     fresh = generated[macro_file]
     bodies = {name: body for name, (body, _) in frozen_macros(fresh).items()}
@@ -76,7 +82,7 @@ def check_paper(
 
     numbers = [use for each in uses.values() for use in each if use.name in ledger.macros]
     findings += _pending(numbers, ledger)
-    by_class: dict[str, int] = dict.fromkeys((*ORIGINS, "typed"), 0)
+    by_class: dict[str, int] = dict.fromkeys(_CLASSES, 0)
     places: dict[str, list[tuple[Path, int]]] = {}
     for use in numbers:
         number = ledger.macros[use.name].number
@@ -136,7 +142,7 @@ def _generated_inputs(document: Document) -> Iterator[Finding]:
             message = f"the paper holds no {name}, so there is no frozen copy to compare"
             yield warning("frozen-missing", message, *place, remedy=_RUN_NUMBERS)
     for name, (file, role) in document.files.items():
-        if role == "generated" and _PENDING in file.code:
+        if role == "generated" and (PENDING in file.code or escape.latex(PENDING) in file.code):
             message = f"the paper inputs {name}, which has pending numbers"
             remedy = "Finish the runs, then run `genera-numeri numbers`."
             yield warning("pending-in-use", message, *document.generated[name], remedy=remedy)

@@ -7,6 +7,7 @@ import pytest
 from genera_numeri.audit.paper import check_paper, frozen_macros
 from genera_numeri.ledger import Ledger, Macro, Number, Provenance
 from genera_numeri.records import Source
+from genera_numeri.render.table import Table
 
 LOGGED = Provenance(sources=(Source(Path("logs/M/mmlu.log"), "0" * 64),), models=("M",))
 NUMBERS = {
@@ -216,6 +217,15 @@ def test_a_pending_number_in_use(check):
         "Finish the run, then run `genera-numeri numbers`."
     ]
     assert (audit.findings[0].severity, audit.by_class["recomputed"]) == ("warning", 0)
+
+
+def test_a_pending_cell_in_a_table_in_use(check, monkeypatch):
+    table = Table(("model", "score"), [("root", "[pending]")]).latex()
+    monkeypatch.setitem(GENERATED, "sections/table.tex", table)
+    assert said(check(r"\input{sections/table}", r"\usepackage{booktabs}")) == [
+        "paper/main.tex:3: the paper inputs sections/table.tex, which has pending numbers. "
+        "Finish the runs, then run `genera-numeri numbers`."
+    ]
 
 
 @pytest.mark.parametrize("body", ["\\mdMMLU points", "$a$ \\mdMMLU\n  points", r"\$ \mdMMLU (a)"])

@@ -55,7 +55,8 @@ def compare_macros(
         if each.body is not None and (each.how == "newcommand" or each.name in fresh)
     ]
     lines = {each.name: file.line_at(each.start) for each in found}
-    findings, unshown = [], []
+    findings: list[Finding] = []
+    unshown = []
     for each in found:
         body = (each.body or "").strip()
         if each.name not in fresh or body == fresh[each.name]:

@@ -1,0 +1,167 @@
+"""Check a study's paper, or compile it with fresh numbers. Neither looks at checksums."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from genera_numeri.audit import paper as audit
+from genera_numeri.audit.tex import build
+from genera_numeri.audit.tex.document import Folder
+from genera_numeri.files import write_files
+from genera_numeri.findings import Finding, InputError, UsageError, counted, error, has_errors, note
+from genera_numeri.ledger import Ledger
+from genera_numeri.render.latex import generated_files
+from genera_numeri.render.table import Table
+from genera_numeri.study.compute import compute
+from genera_numeri.study.study import Study, open_study
+from genera_numeri.workflows.outputs import DEFAULT_OUT
+from genera_numeri.workflows.result import Block, Result
+from genera_numeri.workflows.scope import paper_audit
+
+_CLASSES = {
+    "recomputed": "from raw output",
+    "transcribed": "from the run register",
+    "literal": "declared in numbers.toml",
+    "typed": "written in the text, so not checked",
+}
+# What a fresh copy does not cure, and TeX would not report or would not survive.
+_OF_A_BUILD = (
+    "file-missing",
+    "input-cycle",
+    "input-outside",
+    "input-too-deep",
+    "macro-redefined",
+    "pending-in-use",
+    "table-not-emitted",
+)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class PaperCheck(Result):
+    files: tuple[str, ...]
+    uses: dict[str, list[dict[str, str | int]]]
+    frozen_macros: int
+    frozen_tables: int
+    by_class: dict[str, int]
+
+    def details(self) -> dict[str, Any]:
+        names = ("files", "uses", "frozen_macros", "frozen_tables", "by_class")
+        return {name: getattr(self, name) for name in names}
+
+    def blocks(self) -> list[Block]:
+        if not self.established:
+            return ["Not established: there is no paper to check."]
+        rows = [(name, f"{self.by_class[name]:,}", what) for name, what in _CLASSES.items()]
+        severities = Counter(finding.severity for finding in self.findings)
+        tally = ", ".join(counted(severities[name], name) for name in ("error", "warning"))
+        return [
+            Table(("class", "numbers", "origin"), rows),
+            f"Read {counted(len(self.files), 'file')}, which use {counted(len(self.uses), 'macro')}"
+            f". Compared {counted(self.frozen_macros, 'frozen macro')} and "
+            f"{counted(self.frozen_tables, 'frozen table')} with the logs; checksums were ignored.",
+            f"{'Failed' if self.status == 'failed' else 'Passed'}: {tally}.",
+        ]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class PaperBuild(Result):
+    program: str
+    pdf: Path | None = None
+    log: Path | None = None
+    """Written only when TeX fails."""
+
+    def details(self) -> dict[str, Any]:
+        paths = {"pdf": self.pdf, "log": self.log}
+        return {"program": self.program} | {k: path and str(path) for k, path in paths.items()}
+
+    def blocks(self) -> list[Block]:
+        if self.pdf:
+            return [f"Wrote {self.pdf}, compiled by {self.program} with the numbers of this run."]
+        return ["No PDF was written." + (f" The whole log is in {self.log}." if self.log else "")]
+
+
+def check_paper(folder: str | Path = ".") -> PaperCheck:
+    """Hold the paper of the study in `folder` against the numbers that its logs give."""
+    study = open_study(folder)
+    ledger, generated = _fresh(study)
+    found = paper_audit(study, ledger, generated)
+    if found is None:
+        remedy = "Put its sources here, or name their folder under [paper] in numbers.toml."
+        absent = note("paper-empty", "the study has no paper", study.paper_folder, remedy=remedy)
+        found = audit.PaperAudit.of_nothing(absent)
+    return PaperCheck(
+        findings=(*_errors(ledger), *found.findings),
+        established=all(finding.code != "paper-empty" for finding in found.findings),
+        folder=study.folder,
+        files=tuple(study.relative(source.path) for source in found.sources),
+        uses={
+            name: [{"file": study.relative(path), "line": line} for path, line in places]
+            for name, places in found.uses.items()
+        },
+        frozen_macros=found.frozen_macros,
+        frozen_tables=found.frozen_tables,
+        by_class=dict(found.by_class),
+    )
+
+
+def build_paper(
+    folder: str | Path = ".",
+    out: str | Path | None = None,
+    *,
+    program: str | None = None,
+    timeout: float | None = None,
+) -> PaperBuild:
+    """Compile a copy of the paper with fresh numbers. `out` is a .pdf file, or a folder for it."""
+    if timeout is not None and not 0 < timeout < float("inf"):
+        raise UsageError(error("usage", "the time limit must be a positive number of seconds"))
+    compiler = build.find_program(program)
+    study = open_study(folder)
+    ledger, generated = _fresh(study)
+    paper = Folder(study.paper_folder, generated)
+    main = build.choose_main(paper, study.paper.main)
+    checked = audit.check_paper(paper.path, main, ledger, generated)
+    findings = [finding for finding in checked.findings if finding.code in _OF_A_BUILD]
+    pdf = log = None
+    if not has_errors(findings):
+        compiled = build.compile_paper(paper, main, compiler, timeout or build.SECONDS)
+        findings += compiled.findings
+        target = _target(study, folder, out, main)
+        if compiled.pdf is not None:
+            write_files({(pdf := target): compiled.pdf})
+        else:
+            # A suffix of its own, so that it can replace no log of the study.
+            write_files({(log := target.with_suffix(".texlog")): compiled.log})
+    return PaperBuild(
+        findings=(*_errors(ledger), *findings),
+        folder=study.folder,
+        program=compiler.stem,
+        pdf=pdf,
+        log=log,
+    )
+
+
+def _fresh(study: Study) -> tuple[Ledger, dict[str, str]]:
+    computation = compute(study)
+    if not computation.complete:
+        # Against a ledger with holes, every missing number would be blamed on the paper.
+        raise InputError(
+            *Result(findings=_errors(computation.ledger), folder=study.folder).findings
+        )
+    return computation.ledger, generated_files(study, computation)
+
+
+def _errors(ledger: Ledger) -> tuple[Finding, ...]:
+    """Warnings about the logs are for `numbers` and `verify`: no edit of the paper cures one."""
+    return tuple(finding for finding in ledger.findings if finding.severity == "error")
+
+
+def _target(study: Study, folder: str | Path, out: str | Path | None, main: str) -> Path:
+    if out is None and (study.folder / DEFAULT_OUT).is_symlink():
+        message = "this is a link, and a bundle may not choose where files are written"
+        remedy = "Name a folder with --out."
+        raise InputError(error("write-refused", message, study.folder / DEFAULT_OUT, remedy=remedy))
+    target = Path(folder, DEFAULT_OUT) if out is None else Path(out)
+    return target if target.suffix.lower() == ".pdf" else target / f"{Path(main).stem}.pdf"
