@@ -71,7 +71,6 @@ class Log:
     rows: Lines
     """The running lines."""
     mclp: Lines
-    """With single tabs between the fields."""
     messages: tuple[Lines, ...]
     open_line: int | None
     """The number of the last line, if no line ending closes it."""
@@ -128,7 +127,7 @@ def _split(text: Text, row: re.Pattern[str] | None) -> Log:
 
 def _untidy(content: str, row: re.Pattern[str] | None) -> Iterator[int]:
     """The numbers of the lines that are not just one row, so that no Python runs for those."""
-    tidy = r"MCLP\t[!-~\t]*" + (f"|{row.pattern}" if row else "")
+    tidy = r"MCLP\t.*" + (f"|{row.pattern}" if row else "")
     yield 1
     number, offset = 1, 0
     for found in re.finditer(rf"\n(?!(?:{tidy})?\n)", content):

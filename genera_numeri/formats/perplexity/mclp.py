@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,7 +56,7 @@ class Answers:
 
 def parse(lines: Lines) -> Answers:
     """Lines of equal length are converted together, so no Python code runs for each field."""
-    tabs = np.array([text.count("\t") for text in lines.texts])
+    tabs = np.array(list(map(str.count, lines.texts, repeat("\t"))))
     options, odd = np.divmod(tabs - _HEAD, 2)
     if (bad := (odd == 1) | (options < 1) | (options > MOST_OPTIONS)).any():
         return _parse_untidy(lines, int(bad.argmax()))
@@ -99,8 +100,8 @@ def _first_unreadable(texts: list[str], n: int) -> int:
 
 
 def _parse_untidy(lines: Lines, row: int) -> Answers:
-    """Try once more without trailing tabs and with Windows' `-nan(ind)` as `-nan`."""
-    tidy = [_NAN_NOTE.sub("", text).rstrip() for text in lines.texts]
+    """Try once more with single tabs between the fields, and Windows' `-nan(ind)` as `-nan`."""
+    tidy = ["\t".join(_NAN_NOTE.sub("", text).split()) for text in lines.texts]
     if tidy == lines.texts:
         raise _malformed(lines, row)
     return parse(Lines(lines.path, tidy, lines.numbers))
