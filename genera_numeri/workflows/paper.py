@@ -34,6 +34,7 @@ _OF_A_BUILD = (
     "input-outside",
     "input-too-deep",
     "macro-redefined",
+    "paper-main",
     "pending-in-use",
     "table-not-emitted",
 )

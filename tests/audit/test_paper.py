@@ -341,3 +341,10 @@ def test_files_that_no_main_file_reaches(check):
 
 def test_a_named_main_file_must_exist(check):
     assert ("error", "file-missing") in codes(check(main="thesis.tex"))
+
+
+def test_an_empty_main_file_is_no_pass(check):
+    assert said(check(files={"main.tex": "\n"}, main="main.tex")) == [
+        "paper/main.tex: the paper's main file is empty. "
+        "Restore it, or correct `main` under [paper] in numbers.toml."
+    ]

@@ -127,6 +127,10 @@ class Document:
         self._verbatim |= declared_verbatim(text)
         file = lex(self.folder.path / name, text, self._verbatim)
         self.files[name] = (file, role)
+        if role == "main" and not file.code.strip():
+            remedy = "Restore it, or correct `main` under [paper] in numbers.toml."
+            message = "the paper's main file is empty"
+            self.findings.append(error("paper-main", message, file.path, remedy=remedy))
         trail = (*trail, name)
         for package, _ in packages(file):
             local = posixpath.normpath(posixpath.join(self.base, package))
