@@ -16,7 +16,7 @@ from genera_numeri import limits
 from genera_numeri.files import read_bytes
 from genera_numeri.findings import Finding, InputError, counted, error, listing, warning
 from genera_numeri.formats.blocks import next_block_name
-from genera_numeri.formats.text import decode, stand_in
+from genera_numeri.formats.text import decode, stand_in, without_colour
 from genera_numeri.records import Integers, Record, Run, Source, Strings
 
 MOST_QUESTIONS = 10_000_000
@@ -47,7 +47,7 @@ def read_key(path: Path) -> AnswerKey:
     if finding := stand_in(path, data[:512]):
         raise InputError(finding)
     parquet = data.startswith(b"PAR1") or path.suffix == ".parquet"
-    gold, subjects = _read_parquet(path, data) if parquet else _read_table(path, decode(data))
+    gold, subjects = _read_parquet(path, data) if parquet else _read_table(path, data)
     if not gold:
         raise _invalid("the key has no rows", path)
     return AnswerKey(
@@ -124,8 +124,8 @@ def _rows(path: Path, content: str) -> list[tuple[int, list[str]]]:
     raise _invalid("the key has no column of answers", path)
 
 
-def _read_table(path: Path, content: str) -> tuple[list[int], list[str] | None]:
-    (_, header), *rows = _rows(path, content) or [(0, [])]
+def _read_table(path: Path, data: bytes) -> tuple[list[int], list[str] | None]:
+    (_, header), *rows = _rows(path, without_colour(decode(data))) or [(0, [])]
     gold_at, subject_at = _column(header, _GOLD), _column(header, _SUBJECT)
     if gold_at is None:
         raise _invalid("the key has no column of answers", path)

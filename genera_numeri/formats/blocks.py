@@ -24,6 +24,7 @@ from genera_numeri.findings import (
     raise_errors,
     warning,
 )
+from genera_numeri.formats.companions import JOB_RECORD
 from genera_numeri.formats.rows import concatenate
 from genera_numeri.records import Record, Run
 
@@ -212,7 +213,9 @@ def _copies(runs: Sequence[Run]) -> Iterator[Finding]:
     seen: dict[str, Path] = {}
     for run in runs:
         path = run.sources[0].path
-        marks = [run.sources[0].sha256]
+        # Two short stock blocks can print the same rows; a job record names their bench files.
+        recorded = path.with_name(path.name + JOB_RECORD).exists()
+        marks = [] if recorded else ["".join(source.sha256 for source in run.sources)]
         if BENCH_FILE in run.protocol:
             marks.append(run.protocol[BENCH_FILE])
         if run.logprobs is not None:

@@ -33,7 +33,8 @@ from genera_numeri.records import Floats, Integers, Record, Run, Source, Strings
 UNINDEXED = "order-unchecked"
 """The code of the warning that the answers agree with the raw run, but no index placed them."""
 
-_ROW = re.compile(r"\s*(\d{1,10})[\s,;]+(\d{1,10})(?:[\s,;]+(.*))?")
+_ROW = re.compile(r"\s*(\d{1,10})[\s,;]+(\d{1,10})(?:[\s,;]+([^\t]*).*)?")
+_NUMBER_CELL = re.compile(r"(?:^|[\t,;])\s*\d[\d.]*\s*(?:$|[\t,;])")
 _REMAP = "Remap the raw run again, with the index that its bench file was made with."
 
 
@@ -55,7 +56,10 @@ def read_index(path: Path) -> Index:
         if found := _ROW.fullmatch(line.replace('"', "")):
             rows.append((int(found[1]), int(found[2]), number))
             subjects.append((found[3] or "").strip(" \t,;"))
-        elif rows and line.strip(" \t,;") and not line.lstrip().startswith("#"):
+        elif line.lstrip().startswith("#") or not line.strip(" \t,;"):
+            continue
+        # A header may come first, but a damaged first row is no header.
+        elif rows or _NUMBER_CELL.search(line):
             raise _bad_index(
                 "this line is not a position, a stored index and a subject", path, number
             )

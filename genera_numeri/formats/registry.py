@@ -35,6 +35,8 @@ FORMATS: tuple[Format, ...] = (
 
 _HEAD_BYTES = 128 << 10
 _TAIL_BYTES = 32 << 10
+_STRAY_NULS = 8
+"""More than this at the start of a file make it binary."""
 _ARCHIVES = (b"\x1f\x8b", b"PK\x03\x04", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh9")
 _LOG_SUFFIXES = (".log", ".out", ".jsonl")
 
@@ -42,7 +44,7 @@ _LOG_SUFFIXES = (".log", ".out", ".jsonl")
 def detect(path: Path) -> Format | None:
     """The format of a file, from its content. None when it is no log that can be read."""
     peek = _peek(path)
-    if "\0" in peek.head[:512] or path.name.endswith(companions.JOB_RECORD):
+    if peek.head.count("\0", 0, 512) > _STRAY_NULS or path.name.endswith(companions.JOB_RECORD):
         return None
     found = _first_match(FORMATS, peek)
     # The stdout of a run that aborted is a few dots, and that of an old HellaSwag run looks like

@@ -80,6 +80,14 @@ def test_two_stock_runs_of_one_bench_file_are_no_blocks(tmp_path):
     assert codes(refusal(*paths)) == ["block-repeated"]
 
 
+def test_short_stock_blocks_may_print_the_same_rows(tmp_path):
+    paths = synthetic.write_blocks(tmp_path, "a", [True] * 8, 4, mclp=False, messages=False)
+    assert codes(refusal(*paths)) == ["block-repeated"]
+    for path in paths:
+        path.with_suffix(".err").write_text(f"Read 99 bytes from binary file {path.stem}.bin\n")
+    assert len(read(*paths).runs[0]) == 8
+
+
 def test_blocks_of_two_splits_overlap(paths):
     paths[1] = paths[1].rename(paths[1].with_name("mmlu_00050.log"))
     assert codes(refusal(*paths[:2])) == ["block-overlap"]

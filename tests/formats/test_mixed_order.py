@@ -95,6 +95,7 @@ def test_a_mesc_may_be_only_the_stderr(log, outcomes, announced, expected):
         ("0\t1\ta\n1\t1\ta\n", "2: stored index 1 is repeated"),
         ("0\t0\ta\n1\t2\ta\n", "2: stored index 2 is past the 2 rows"),
         ("0\t0\ta\n1\tone\ta\n", "2: this line is not a position"),
+        ("n/a\t2\ta\n1\t0\ta\n2\t1\ta\n", "1: this line is not a position"),
         ("# nothing\n", "the index has no rows"),
     ],
 )

@@ -113,7 +113,7 @@ def test_two_runs_in_one_file_are_refused(tmp_path):
         lambda text: text.replace("\n", "\r\n").encode("utf-16"),
         lambda text: text.expandtabs().encode(),
         lambda text: text.replace("\n", "\t\n\n").encode(),
-        lambda text: b"$ ./run.sh \xff\xfe\n" + text.encode() + b"# 11 right",
+        lambda text: b"$ ./run.sh \0\xff\xfe\n" + text.encode() + b"# 11 right",
         lambda text: text.replace("MCLP\t", "\x1b[0mMCLP\t").encode(),
         lambda text: re.sub(r"(?m)^(MCLP\t5|7\t)", r"0.01.000.000 I busy...\1", text).encode(),
         lambda text: re.sub(r"(?m)^", "2026-01-02T03:04:05Z ", text).encode(),
