@@ -20,6 +20,14 @@ CONFIG = "numbers.toml"
 COMPANIONS = frozenset({CHECKSUMS, MODEL_CHECKSUMS, INVENTORY, THIRD_PARTY})
 """What sealing writes. The inventory lists none of them, or the hashes would form a circle."""
 
+HOUSEKEEPING = frozenset(
+    {".git", ".gitattributes", "__pycache__", ".DS_Store", "Thumbs.db", "desktop.ini"}
+)
+"""Names that tools leave at any depth, and that are no part of a bundle."""
+
+UNSEALED_FOLDERS = frozenset({".cache", ".venv", "out"})
+"""The same, for folders at the top only."""
+
 
 def bundle_path(listed: str) -> str | None:
     """A listed path in its one spelling, or None if it names no file inside the bundle."""
@@ -75,8 +83,7 @@ def link_fault(root: Path, name: str) -> Finding | None:
     target = Path(os.path.realpath(path))
     if target == path:
         return None
-    cached = _is_blob_of(path, target)
-    if not cached and not target.is_relative_to(root):
+    if not _is_blob_of(path, target) and not _is_inside(root, target):
         if target.parent.name == "blobs" and not os.path.exists(target):
             return _broken_cache_link(path)
         message = "this is a link that leaves the bundle, so it was not opened"
@@ -88,6 +95,13 @@ def link_fault(root: Path, name: str) -> Finding | None:
         remedy = "Restore the file that it points to."
         return error("link-broken", "this is a link to nothing", path, found=target, remedy=remedy)
     return None
+
+
+def _is_inside(root: Path, target: Path) -> bool:
+    if not target.is_relative_to(root):
+        return False
+    parts = target.relative_to(root).parts
+    return HOUSEKEEPING.isdisjoint(parts) and UNSEALED_FOLDERS.isdisjoint(parts[:-1][:1])
 
 
 def _is_blob_of(path: Path, target: Path) -> bool:

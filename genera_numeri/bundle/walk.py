@@ -6,14 +6,17 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from genera_numeri.bundle.paths import COMPANIONS, CONFIG, REDACTION, matches
+from genera_numeri.bundle.paths import (
+    COMPANIONS,
+    CONFIG,
+    HOUSEKEEPING,
+    REDACTION,
+    UNSEALED_FOLDERS,
+    matches,
+)
 from genera_numeri.config.bundle import Bundle
 from genera_numeri.findings import Finding, InputError, error
 
-_HOUSEKEEPING = frozenset(
-    {".git", ".gitattributes", "__pycache__", ".DS_Store", "Thumbs.db", "desktop.ini"}
-)
-_HOUSEKEEPING_AT_THE_TOP = frozenset({".cache", ".venv", "out"})
 _ALWAYS = COMPANIONS | {CONFIG, REDACTION}
 """Sealed whatever the settings say, or a changed setting could hide itself."""
 
@@ -50,9 +53,15 @@ def bundle_files(folder: Path, settings: Bundle, skip: Sequence[Path] = ()) -> l
 
 
 def _wanted(name: str, leaf: str, settings: Bundle, is_folder: bool) -> bool:
-    if leaf in _HOUSEKEEPING or (is_folder and name in _HOUSEKEEPING_AT_THE_TOP):
+    if leaf in HOUSEKEEPING or (is_folder and name in UNSEALED_FOLDERS):
         return False
     if matches(name, settings.exclude):
         return False
     patterns = (*settings.include, *settings.models)
     return not settings.include or matches(name, patterns, or_below=is_folder)
+
+
+def is_sealed_folder(folder: Path, settings: Bundle) -> bool:
+    """Whether a seal would look inside this folder, given by its path from the bundle's."""
+    steps = [folder, *folder.parents][:-1]
+    return all(_wanted(step.as_posix(), step.name, settings, is_folder=True) for step in steps)

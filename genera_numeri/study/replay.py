@@ -50,7 +50,7 @@ def numbers(study: Study) -> Part:
         report = parse_report(text)
     except InputError as failure:
         return Part(findings=failure.findings)
-    finding = _judged(text, report, cited and cited.commit.lower())
+    finding = _judged(text, report, cited.commit.lower() if cited else None)
     status = "verified" if finding.severity == "note" else "not verified"
     source = Source(path, text.source.sha256, (report.line, report.line))
     provenance = Provenance("transcribed", (source,))

@@ -96,12 +96,12 @@ def _engine(folder: str | Path | None, study: Study | None) -> Iterator[Check]:
         return
     yield _build(engine, study)
     for program in PROGRAMS:
-        path = engine.programs.get(program)
-        message = f"this engine has no {program}, so its benches cannot be measured"
-        faults = () if path else (warning("engine-incomplete", message, engine.folder),)
-        yield Check(
-            "engine", program, "ok" if path else "missing", None, path and str(path), faults
-        )
+        if path := engine.programs.get(program):
+            yield Check("engine", program, "ok", None, str(path))
+        else:
+            message = f"this engine has no {program}, so its benches cannot be measured"
+            absent = warning("engine-incomplete", message, engine.folder)
+            yield Check("engine", program, "missing", findings=(absent,))
     message = "this engine prints no MCLP lines: its logs will say right or wrong, and no more"
     remedy = "Make one that does with `genera-numeri engine build`."
     stock = (warning("engine-stock", message, engine.folder, remedy=remedy),)
