@@ -161,7 +161,7 @@ def _entry(path: Path, line: int, header: list[str], cells: list[str]) -> Entry:
     for digest in (row["sha256"], row["original_sha256"] or row["sha256"]):
         if not re.fullmatch("[0-9a-f]{64}", digest):
             raise fault("a sha256 is 64 hexadecimal digits", digest)
-    size = row["bytes"]
+    size = row["bytes"].removesuffix(".0")  # pandas adds it to a column with an empty cell.
     if not re.fullmatch(r"[0-9]{0,18}|[0-9]{1,3}([, ][0-9]{3}){1,5}", size):
         raise fault("a size is a whole number of bytes", size)
     if (shipped := row.get("shipped", "").lower()) not in _SHIPPED:

@@ -42,7 +42,7 @@ def sealed(tmp_path_factory):
 def status(folder, fingerprint):
     try:
         return verify(
-            folder, out=folder.parent / "out", fingerprint=fingerprint, models=True
+            folder, out=folder.parent / "out", fingerprint=fingerprint, large_files=True
         ).status
     except InputError:
         return "failed"
