@@ -102,7 +102,7 @@ def test_a_secret_stops_the_seal_and_is_not_printed(cli, study, out):
     (study / "run.sh").write_text(f"#!/bin/sh\nexport HF_TOKEN={TOKEN}\n")
     (finding,) = refused(cli, study, out)
     assert (finding["file"], finding["line"], finding["message"]) == (
-        "run.sh",
+        str(study / "run.sh"),
         2,
         "this line seems to hold a Hugging Face token, so nothing was sealed",
     )
