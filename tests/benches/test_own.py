@@ -31,7 +31,8 @@ def read(data):
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
         "My quiz,,,,\n\n" + CLEAN + ",,,,\n",
-        "Question;Option 1;Option 2;Option 3;Answer\nOù, then?;None;nan;0.10;0.10\nWhy?;yes;no;;yes",
+        "Question;Option 1;Option 2;Option 3;Answer\n"
+        "Où, then?;None;nan;0.10;0.10\nWhy?;yes;no;;yes",
         json.dumps(RECORDS, indent=1),
         "\n\n".join(map(json.dumps, RECORDS)),
     ],
