@@ -52,29 +52,30 @@ def _refuse(paths: Sequence[Path]) -> Record:
     raise InputError(*(finding for failure in failures for finding in failure.findings))
 
 
+_named_multiple_choice = _marked(r"multiple_choice_score ?: [a-z]", r"MCLP[ \t]+\d+[ \t]+-?\d")
+_running_lines = _marked(r"\ntask[ \t]+acc_norm *\n", r"\n1[ \t]+(?:10)?0\.0{8} *\n")
+_is_hellaswag = _marked(
+    r"hellaswag_score ?: [a-z]", r"acc_norm\s+95% confidence", r"%[ \t]+\[-?\d+\.\d{4}%"
+)
+
+
+def _is_multiple_choice(peek: Peek) -> bool:
+    # Old builds print the same running lines for HellaSwag.
+    return _named_multiple_choice(peek) or (_running_lines(peek) and not _is_hellaswag(peek))
+
+
 FORMATS = (
     Format(
-        hellaswag.NAME,
-        _marked(
-            r"hellaswag_score ?: [a-z]", r"acc_norm\s+95% confidence", r"%[ \t]+\[-?\d+\.\d{4}%"
-        ),
-        partial(_read_one, read=hellaswag.read),
+        multiple_choice.NAME,
+        _is_multiple_choice,
+        partial(read_blocks, read=multiple_choice.read),
+        block_groups,
     ),
+    Format(hellaswag.NAME, _is_hellaswag, partial(_read_one, read=hellaswag.read)),
     Format(
         winogrande.NAME,
         _marked(r"winogrande_score ?: [a-z]", rf"\n{winogrande.ROW.pattern}"),
         partial(read_blocks, read=winogrande.read),
-        block_groups,
-    ),
-    Format(
-        multiple_choice.NAME,
-        _marked(
-            r"multiple_choice_score ?: [a-z]",
-            r"MCLP[ \t]+\d+[ \t]+-?\d",
-            r"\ntask[ \t]+acc_norm *\n",
-            r"\n1[ \t]+(?:10)?0\.0{8} *\n",
-        ),
-        partial(read_blocks, read=multiple_choice.read),
         block_groups,
     ),
     Format(
