@@ -1,0 +1,182 @@
+"""A samples file of the harness, from its 2023 rewrite on, read in one pass."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterable, Sequence
+from operator import attrgetter
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import UNSET, Meta, Raw
+
+from genera_numeri.formats.lmeval.scores import PAIRED
+from genera_numeri.formats.lmeval.stream import Batch, Rows, bad_row, cause_of, parse, strict_json
+from genera_numeri.formats.lmeval.table import HASH_DIGITS, Table, short_hash
+from genera_numeri.records import Source
+
+MOST_FIELDS = 1_000
+"""Each field beyond the harness's own is kept as a column of scores."""
+
+_NULL = Raw(b"null")
+
+
+class _Row(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    """The long texts stay undecoded, which is where the speed comes from."""
+
+    doc_id: Annotated[int, Meta(ge=0, le=1 << 53)]
+    doc: Raw = _NULL
+    target: Raw = _NULL
+    arguments: Raw = _NULL
+    resps: Raw = _NULL
+    filtered_resps: Raw = _NULL
+    filter: str | None = None
+    metrics: tuple[str, ...] = ()
+    doc_hash: str = ""
+    prompt_hash: str = ""
+    target_hash: str = ""
+
+
+class _Decoder:
+    """Scores are fields beside the others, so the row type grows as the file shows them."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.attributes: dict[str, str] = {}
+        self._decode = msgspec.json.Decoder(_Row).decode
+
+    def rows(self, batch: Batch) -> list[_Row]:
+        rows = []
+        for line, text in zip(*batch, strict=True):
+            try:
+                rows.append(self._decode(text))
+            except (ValueError, RecursionError, msgspec.DecodeError):
+                rows.append(self._carefully(text, line))
+        return rows
+
+    def _carefully(self, text: bytes | memoryview, line: int) -> _Row:
+        fields = parse(text, self.path, line)
+        if not isinstance(fields, dict):
+            raise bad_row("this row is no JSON object", self.path, line)
+        self._learn([name for name in fields if name not in _Row.__struct_fields__], line)
+        try:
+            return self._decode(strict_json(fields))
+        except (ValueError, RecursionError, msgspec.DecodeError) as failure:
+            message = f"this is no row of the harness: {cause_of(failure)}"
+            raise bad_row(message, self.path, line) from None
+
+    def _learn(self, names: Iterable[str], line: int) -> None:
+        if not (new := [name for name in names if name not in self.attributes]):
+            return
+        if len(self.attributes) + len(new) > MOST_FIELDS:
+            raise bad_row(f"the rows have more than {MOST_FIELDS:,} fields", self.path, line)
+        for name in new:
+            if not name.isprintable() or set(name) & set('"\\'):
+                raise bad_row(f"{name[:40]!r} cannot be the name of a metric", self.path, line)
+            self.attributes[name] = f"score{len(self.attributes)}"
+        row = msgspec.defstruct(
+            "Row",
+            [(attribute, Any, UNSET) for attribute in self.attributes.values()],  # type: ignore[misc]
+            bases=(_Row,),
+            rename={attribute: name for name, attribute in self.attributes.items()},
+        )
+        self._decode = msgspec.json.Decoder(row).decode  # type: ignore[assignment]
+
+
+def read_samples(path: Path) -> tuple[Source, Table]:
+    stream, decoder, table, task_hash = Rows(path), _Decoder(path), Table(), hashlib.sha256()
+    for batch in stream:
+        rows = decoder.rows(batch)
+        if not len(table):
+            table.generation = _generation(rows[0])
+        for name, attribute in decoder.attributes.items():
+            cells = [getattr(row, attribute, UNSET) for row in rows]
+            table.column(name).extend(cells, pairs=name in PAIRED)
+        for names in dict.fromkeys(map(attrgetter("metrics"), rows)):
+            table.listed.update(dict.fromkeys(names))
+        if len(table.options) == len(table):
+            _add_options(table, rows)
+        known = table.filter_names
+        table.filters.extend([known.setdefault(row.filter, len(known)) for row in rows])
+        table.doc_ids.extend(map(attrgetter("doc_id"), rows))
+        table.lines.extend(batch.lines)
+        table.doc_hashes += _packed([row.doc_hash or _doc_hash(row) for row in rows])
+        table.prompt_hashes += _packed([row.prompt_hash or _prompt_hash(row) for row in rows])
+        task_hash.update(
+            "".join([r.doc_hash + r.prompt_hash + r.target_hash for r in rows]).encode()
+        )
+    table.task_hash = task_hash.hexdigest()
+    return stream.source, table
+
+
+def _packed(hashes: Sequence[str]) -> bytes:
+    cut = [text[:HASH_DIGITS].ljust(HASH_DIGITS) for text in hashes if text]
+    return "".join(cut).encode("ascii", "replace")
+
+
+def _decoded(raw: Raw) -> Any:
+    try:
+        return msgspec.json.decode(raw)
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        return None
+
+
+def _doc_hash(row: _Row) -> str:
+    """As later versions compute it, so that an old log pairs with a new one."""
+    if row.doc == _NULL:
+        return ""
+    if b"\\u" not in (text := bytes(row.doc)):
+        return short_hash(msgspec.json.format(text, indent=2))
+    doc = _decoded(row.doc)
+    return short_hash(text if doc is None else json.dumps(doc, indent=2, ensure_ascii=False))
+
+
+def _requests(row: _Row) -> list[list[Any]]:
+    """Each request's arguments. The earliest rows kept only one, at times another question's."""
+    requests = _decoded(row.arguments)
+    if isinstance(requests, dict):
+        return [list(one.values()) for one in requests.values() if isinstance(one, dict) and one]
+    return [r for r in requests if isinstance(r, list) and r] if isinstance(requests, list) else []
+
+
+def _prompt_hash(row: _Row) -> str:
+    requests = _requests(row)
+    return short_hash(requests[0][0]) if requests and isinstance(requests[0][0], str) else ""
+
+
+def _generation(row: _Row) -> dict[str, Any] | None:
+    return next(
+        (item for one in _requests(row)[:1] for item in one if isinstance(item, dict)), None
+    )
+
+
+_LIKELIHOODS = msgspec.json.Decoder(list[tuple[float, bool | str]], strict=False)
+_TARGET = msgspec.json.Decoder(int | str)
+
+
+def _add_options(table: Table, rows: Sequence[_Row]) -> None:
+    """Stops for good at the first row that does not weigh several options."""
+    for row in rows:
+        try:
+            weighed = _LIKELIHOODS.decode(row.filtered_resps)
+        except (ValueError, msgspec.DecodeError):
+            return
+        if len(weighed) < 2:
+            return
+        table.options.append(len(weighed))
+        table.likelihoods.extend([likelihood for likelihood, _greedy in weighed])
+        table.targets.append(_target(row, len(weighed)))
+
+
+def _target(row: _Row, options: int) -> int:
+    """The option that the target seems to name, by number or by text, or -1."""
+    try:
+        target = str(_TARGET.decode(row.target)).strip()
+    except (ValueError, msgspec.DecodeError):
+        return -1
+    if len(target) < 5 and target.isdecimal() and int(target) < options:
+        return int(target)
+    texts = [str(request[-1]).strip() for request in _requests(row)]
+    return texts.index(target) if texts.count(target) == 1 else -1

@@ -1,0 +1,183 @@
+"""The JSON rows of a file of any size, in batches, hashed as they are read."""
+
+from __future__ import annotations
+
+import codecs
+import hashlib
+import itertools
+import json
+import re
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from genera_numeri import limits
+from genera_numeri.files import reading
+from genera_numeri.findings import InputError, error
+from genera_numeri.formats.lmeval.kinds import DATA_START
+from genera_numeri.formats.text import encoding_of, stand_in
+from genera_numeri.records import Source
+
+BLOCK_BYTES = limits.MIB
+RESTORE = "Restore the file as it was written, or run the task again."
+
+_OPENING = re.compile(rb"\s*(\[\s*?\n)?([ \t]*)\{[ \t\r]*\n")
+_BETWEEN = re.compile(r"[\s,]*")
+
+
+class Batch(NamedTuple):
+    lines: Sequence[int]
+    rows: Sequence[bytes | memoryview]
+
+
+def bad_row(message: str, path: Path, line: int | None) -> InputError:
+    return InputError(error("row-invalid", message, path, line, remedy=RESTORE))
+
+
+def cause_of(failure: Exception) -> str:
+    """A parser's complaint as a clause."""
+    cause = str(failure).replace("`", "").replace("- at $.", "in ")[:120]
+    return cause[:1].lower() + cause[1:]
+
+
+def _cut(path: Path, line: int) -> InputError:
+    message = "the file ends before its JSON does, so it was cut off"
+    return InputError(error("file-cut", message, path, line, remedy=RESTORE))
+
+
+def parse(row: bytes | memoryview | str, path: Path, line: int) -> Any:
+    """JSON as Python writes it. NaN and Infinity become strings, which `float` still reads."""
+    text = row if isinstance(row, str) else bytes(row).decode(errors="replace")
+    try:
+        return json.loads(text, parse_constant=str)
+    except json.JSONDecodeError as failure:
+        raise _broken(failure, path, line) from None
+    except (RecursionError, ValueError):
+        raise bad_row("the JSON is nested too deeply, or has a huge number", path, line) from None
+
+
+def _broken(failure: json.JSONDecodeError, path: Path, line: int) -> InputError:
+    line += min(failure.lineno - 1, failure.doc.rstrip().count("\n"))
+    if failure.msg.startswith("Unterminated") or not failure.doc[failure.pos :].strip():
+        message = "the JSON stops short here, so the file was cut off"
+        return InputError(error("file-cut", message, path, line, remedy=RESTORE))
+    cause = failure.msg.removesuffix(" at")
+    message = f"this is not JSON: {cause[0].lower()}{cause[1:]} at column {failure.colno}"
+    return bad_row(message, path, line)
+
+
+def strict_json(value: object) -> bytes:
+    """What `parse` gave, as JSON that msgspec accepts: no NaN literal and no lone surrogate."""
+    return json.dumps(value, ensure_ascii=False).encode(errors="replace")
+
+
+class Rows:
+    """One JSON object a line, or an array of them. `source` is known once all have been read."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._digest = hashlib.sha256()
+
+    @property
+    def source(self) -> Source:
+        return Source(self.path, self._digest.hexdigest())
+
+    def __iter__(self) -> Iterator[Batch]:
+        blocks = self._blocks()
+        head = next(blocks, b"")
+        if not head.strip():
+            remedy = "The run wrote nothing here: run it again, or restore the file."
+            raise InputError(error("file-empty", "the file is empty", self.path, remedy=remedy))
+        if b"\n" not in head and b"\r" in head:
+            head, blocks = head.replace(b"\r", b"\n"), (b.replace(b"\r", b"\n") for b in blocks)
+        if not (start := re.search(DATA_START.encode(), head)):
+            raise bad_row("the file holds no JSON rows", self.path, 1)
+        line, head = head.count(b"\n", 0, start.start()) + 1, head[start.start() :]
+        rest = itertools.chain([head], blocks)
+        opening = _OPENING.match(head)
+        if opening and re.match(rb"\s*\n%b[ \t]" % opening[2], head[opening.end() - 1 :]):
+            return self._indented(rest, line, opening[2], array=bool(opening[1]))
+        return self._whole(rest, line) if start[1] else self._lines(rest, line)
+
+    def _blocks(self) -> Iterator[bytes]:
+        """The file as UTF-8. Hashing releases the interpreter, so it runs beside the parsing."""
+        with reading(self.path) as stream, ThreadPoolExecutor(1) as hasher:
+            block = stream.read(BLOCK_BYTES)
+            if finding := stand_in(self.path, block[:512]):
+                raise InputError(finding)
+            encoding = encoding_of(block)
+            wide = encoding != "utf-8-sig"
+            decoder = codecs.getincrementaldecoder(encoding)("replace")
+            mark = codecs.BOM_UTF8
+            while block:
+                hashed = hasher.submit(self._digest.update, block)
+                yield decoder.decode(block).encode() if wide else block.removeprefix(mark)
+                block, mark = stream.read(BLOCK_BYTES), b""
+                hashed.result()
+
+    def _check_length(self, length: int, line: int) -> None:
+        if length > limits.LINE_BYTES:
+            message = f"this row is longer than {limits.LINE_BYTES // limits.MIB} MiB"
+            remedy = "Check that the file has one JSON object on each line."
+            raise InputError(error("line-too-long", message, self.path, line, remedy=remedy))
+
+    def _lines(self, blocks: Iterator[bytes], line: int) -> Iterator[Batch]:
+        unfinished = bytearray()
+        for block in itertools.chain(blocks, [b"\n"]):
+            rows: list[bytes | memoryview] = []
+            lines = []
+            view, find, start = memoryview(block), block.find, 0
+            while (end := find(b"\n", start)) >= 0:
+                row: bytes | memoryview = view[start:end]
+                if unfinished:
+                    row, unfinished = bytes(unfinished + row), bytearray()
+                if (row and row[0] > 32) or bytes(row).strip():
+                    rows.append(row)
+                    lines.append(line)
+                start, line = end + 1, line + 1
+            unfinished += view[start:]
+            self._check_length(len(unfinished), line)
+            if rows:
+                yield Batch(lines, rows)
+
+    def _indented(
+        self, blocks: Iterator[bytes], line: int, indent: bytes, *, array: bool
+    ) -> Iterator[Batch]:
+        """No string holds a line break, so a brace at the rows' own depth ends a row."""
+        closing, buffer, gaps = b"\n" + indent + b"}", b"", b" \t\r\n,["
+        for block in blocks:
+            buffer += block
+            rows, lines, start = [], [], 0
+            while (end := buffer.find(closing, start)) >= 0:
+                piece = buffer[start : end + len(closing)]
+                rows.append(piece.lstrip(gaps))
+                line += piece.count(b"\n", 0, len(piece) - len(rows[-1]))
+                lines.append(line)
+                line += rows[-1].count(b"\n")
+                start, gaps = end + len(closing), b" \t\r\n,"
+            buffer = buffer[start:]
+            self._check_length(len(buffer), line)
+            if rows:
+                yield Batch(lines, rows)
+        if buffer.strip() != (b"]" if array else b""):
+            if buffer.lstrip().startswith(b"]"):
+                raise bad_row("there is more text after the last row", self.path, line + 1)
+            raise _cut(self.path, line + buffer.rstrip().count(b"\n"))
+
+    def _whole(self, blocks: Iterator[bytes], line: int) -> Iterator[Batch]:
+        """An array in any other layout. The harness writes none, so it is not streamed."""
+        data = bytearray()
+        for block in blocks:
+            data += block
+            self._check_length(len(data), line)
+        text, decoder = data.decode(errors="replace"), json.JSONDecoder()
+        parse(text, self.path, line)
+        rows, lines, end = [], [], text.index("[") + 1
+        line += text.count("\n", 0, end)
+        while (gap := _BETWEEN.match(text, end)) and text[gap.end()] != "]":
+            _, end = decoder.raw_decode(text, gap.end())
+            rows.append(text[gap.end() : end].encode())
+            lines.append(line + gap[0].count("\n"))
+            line = lines[-1] + rows[-1].count(b"\n")
+        yield Batch(lines, rows)
