@@ -28,6 +28,7 @@ _HOME = (
 )
 _MOUNTS = "mnt|media|Volumes|scratch|data|srv|work|workspace|nfs|lustre|gpfs|projects?|tmp"
 _URL = r"https?://[^\s\"'<>\\,]+"
+_HINT = re.compile(rf"/(?:home|root/|(?:{_MOUNTS})/)")
 _STARTS = re.compile(_START)
 _HOMES = re.compile(f"{_URL}|{_HOME}")
 _ORDINARY = frozenset(
@@ -40,7 +41,7 @@ _ORDINARY = frozenset(
 def home_owners(text: str) -> dict[str, int]:
     """The names of the home folders in a text, each with the offset of its first."""
     owners: dict[str, int] = {}
-    if "home" in text or "Users" in text:
+    if "/home" in text or "Users" in text:
         for match in _HOMES.finditer(text):
             if name := match["windows"] or match["unix"]:
                 owners.setdefault(name, match.start())
@@ -104,10 +105,17 @@ class Redactor:
 
         if any(rule in text for rule in self._rules):
             text = self._literal.sub(lambda match: placeholder(self._rules[match[0]]), text)
-        text = self._paths.sub(path, text)
-        if names and any(name in text for name in self._names):
-            text = self._users.sub(user, text)
-        return text
+        # The patterns are slow, so plain searches pick the few lines that need them.
+        lines = (
+            self._paths.sub(path, line) if "Users" in line or _HINT.search(line) else line
+            for line in text.split("\n")
+        )
+        if present := [name for name in self._names if names and name in text]:
+            lines = (
+                self._users.sub(user, line) if any(name in line for name in present) else line
+                for line in lines
+            )
+        return "\n".join(lines)
 
     def names_a_user(self, path: str) -> bool:
         return any(match["user"] for match in self._users.finditer(path))

@@ -64,10 +64,20 @@ def _offsets(text: str, is_code: bool) -> Iterator[tuple[int, str]]:
     for match in _URL_PASSWORD.finditer(text):
         if not _STAND_IN.search(match["value"]):
             yield match.start(), "a password in a URL"
-    for match in _ASSIGNED.finditer(text):
+    for match in _assignments(text):
         value = match["value"]
         # Prose and generated answers speak of passwords, so outside code it must look random.
         literal = is_code and match["quote"] and not re.fullmatch(r"[A-Z_]+|[/~.].*", value)
         random = _RANDOM.fullmatch(value) and value[0] != "/" and (is_code or len(value) >= 16)
         if (literal or random) and not _STAND_IN.search(value):
             yield match.start(), "a password or key"
+
+
+def _assignments(text: str) -> Iterator[re.Match[str]]:
+    """Tried only near its words, since a pattern that ignores case is ten times slower."""
+    # One byte for each character, so that offsets agree.
+    lowered = text.encode("latin-1", "replace").lower()
+    for word in (b"key", b"secret", b"passw", b"token"):
+        for near in re.finditer(word + rb"(?:ord|d)?[\"'\]=: \t]", lowered):
+            starts = range(max(near.start() - 8, 0), near.start() + 1)
+            yield from filter(None, (_ASSIGNED.match(text, start) for start in starts))

@@ -20,6 +20,8 @@ def fill(folder: Path, megabytes: int) -> None:
         with (folder / f"large_{number}.bin").open("wb") as stream:
             for _ in range(megabytes // 8):
                 stream.write(block)
+    # With no study at all, `verify` would also look into each file for a log to check.
+    (folder / "numbers.toml").write_text("format = 1\n")
     (folder / "logs").mkdir()
     for number in range(1000):
         (folder / "logs" / f"{number}.log").write_bytes(block[number : number + 50_000])
@@ -33,7 +35,7 @@ def main() -> int:
         folder = Path(name)
         fill(folder, megabytes)
         sealing = run([*COMMAND, "seal", folder], repeats=1)
-        # With no numbers.toml the bytes are checked and no number is, which exits with 3.
+        # The study has no number to regenerate, which exits with 3.
         ours = run([*COMMAND, "verify", folder], codes=(3,))
         peer = run(["sha256sum", "-c", "--strict", "--quiet", "SHA256SUMS"], cwd=folder)
     rows = [
@@ -41,6 +43,7 @@ def main() -> int:
         Row("verify", ours.seconds, "s"),
         Row("verify, CPU time", ours.cpu_seconds, "s"),
         Row("sha256sum -c", peer.seconds, "s"),
+        Row("sha256sum -c, CPU time", peer.cpu_seconds, "s"),
         Row("speed-up", peer.seconds / ours.seconds, "×", at_least=3),
         Row("peak memory", ours.peak_mb, "MB", at_most=200),
     ]
