@@ -7,7 +7,7 @@ from genera_numeri.config.core import Bench, Bootstrap, Build, Family, MacroSett
 from genera_numeri.config.displays import FigureSettings, TableSettings
 from genera_numeri.config.generations import Routing, Translation
 from genera_numeri.config.section import Section
-from genera_numeri.config.sources import Reading, Register, ValueSource
+from genera_numeri.config.sources import Readings, Register, ValueSource
 from genera_numeri.config.weights import Identity, Manifest, Shape
 
 FILE_NAME = "numbers.toml"
@@ -36,7 +36,7 @@ class Config(Section):
     shapes: dict[str, Shape] = {}
     register: Register | None = None
     values: dict[str, ValueSource] = {}
-    readings: dict[str, Reading] = {}
+    readings: Readings = Readings()
     translations: dict[str, Translation] = {}
     routing: dict[str, Routing] = {}
     tables: dict[str, TableSettings] = {}

@@ -20,14 +20,19 @@ from genera_numeri.findings import (
 from genera_numeri.ledger import Ledger, Macro, Number
 from genera_numeri.records import Source
 from genera_numeri.stats.bootstrap import stream_drift
-from genera_numeri.study import builds, families, replay, scores, weights
+from genera_numeri.study import builds, declared, families, readings, replay, scores, weights
 from genera_numeri.study.benches import BenchData, Logs, load_bench
 from genera_numeri.study.macros import add_declared_macros, automatic_macros, check_claims
 from genera_numeri.study.part import Part
 from genera_numeri.study.study import Study
 
 BENCH_PARTS: tuple[Callable[[Study, BenchData], Part], ...] = (scores.numbers,)
-STUDY_PARTS: tuple[Callable[[Study], Part], ...] = (builds.numbers, replay.numbers)
+STUDY_PARTS: tuple[Callable[[Study], Part], ...] = (
+    builds.numbers,
+    declared.numbers,
+    replay.numbers,
+    lambda study: weights.numbers(study, study.unwritten.get(weights.manifest_path(study))),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,13 +53,8 @@ class Computation:
         return list({source.path: source for source in every}.values())
 
 
-def compute(
-    study: Study, progress: Progress | None = None, manifest: str | None = None
-) -> Computation:
-    """Faults in the logs become the ledger's findings, so that one run reports them all.
-
-    `manifest` is the text of a model manifest that is not written yet.
-    """
+def compute(study: Study, progress: Progress | None = None) -> Computation:
+    """Faults in the logs become the ledger's findings, so that one run reports them all."""
     benches, parts = {}, []
     with ThreadPoolExecutor(worker_count()) as pool:
         loaded = pool.map(partial(_bench, study, Logs()), study.config.benches)
@@ -64,7 +64,7 @@ def compute(
             if progress:
                 progress(done, len(study.config.benches))
     parts += [_attempt(partial(source, study)) for source in STUDY_PARTS]
-    parts.append(_attempt(partial(weights.numbers, study, manifest)))
+    parts.append(_attempt(partial(readings.numbers, study, benches)))
     numbers: dict[str, Number] = {}
     findings = [drift] if (drift := stream_drift()) else []
     for part in parts:

@@ -56,6 +56,11 @@ def reference_problems(config: Config) -> Iterator[Problem]:
         yield from unknown_names("model", members, models, "families", name, "pairs")
         benches = family.benches or ()
         yield from unknown_names("bench", benches, config.benches, "families", name, "benches")
+    for name, source in config.values.items():
+        yield from unknown_names("build", [source.build], builds, "values", name, "build")
+    yield from unknown_names("bench", config.readings.dates, config.benches, "readings", "dates")
+    for name, dates in config.readings.dates.items():
+        yield from unknown_names("model", dates, models, "readings", "dates", name)
     yield from _path_problems(config)
 
 

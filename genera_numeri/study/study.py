@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import glob
+import hashlib
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from genera_numeri import limits
@@ -30,21 +31,28 @@ class Study:
     config: Config
     text: Text
     roots: Roots
+    unwritten: Mapping[Path, str] = field(default_factory=dict)
+    """What `numbers` is about to write. It is read from here, so that a failure writes nothing."""
 
-    def line(self, *field: str) -> int | None:
-        return line_of(self.text.content, field)
+    def read(self, path: Path) -> Text:
+        if (content := self.unwritten.get(path)) is None:
+            return read_text(path)
+        return Text(Source(path, hashlib.sha256(content.encode()).hexdigest()), content)
 
-    def source(self, *field: str) -> Source:
+    def line(self, *where: str) -> int | None:
+        return line_of(self.text.content, where)
+
+    def source(self, *where: str) -> Source:
         """numbers.toml as the source of something that is declared in it."""
-        line = self.line(*field)
+        line = self.line(*where)
         return Source(self.text.path, self.text.source.sha256, (line, line) if line else None)
 
-    def error(self, code: str, message: str, *field: str, **more: str | None) -> Finding:
+    def error(self, code: str, message: str, *where: str, **more: str | None) -> Finding:
         """An error at a field of numbers.toml. `more` is `expected`, `found` and `remedy`."""
-        return error(code, message, self.text.path, self.line(*field), **more)
+        return error(code, message, self.text.path, self.line(*where), **more)
 
-    def warning(self, code: str, message: str, *field: str, **more: str | None) -> Finding:
-        return warning(code, message, self.text.path, self.line(*field), **more)
+    def warning(self, code: str, message: str, *where: str, **more: str | None) -> Finding:
+        return warning(code, message, self.text.path, self.line(*where), **more)
 
     def path(self, pattern: str, model: str | None = None) -> Path:
         """The path that a pattern names, with its root and `{model}` filled in."""
@@ -137,7 +145,7 @@ def open_study(folder: str | Path, environ: Mapping[str, str] | None = None) -> 
     roots = Roots.of(bundle, config.roots, os.environ if environ is None else environ)
     study = Study(bundle, config, text, roots)
     raise_errors(
-        study.error("config-invalid", message, *field, remedy=remedy)
-        for field, message, remedy in reference_problems(config)
+        study.error("config-invalid", message, *where, remedy=remedy)
+        for where, message, remedy in reference_problems(config)
     )
     return study

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,8 @@ from genera_numeri.findings import counted, raise_errors
 from genera_numeri.ledger import Ledger
 from genera_numeri.render.latex import generated_files
 from genera_numeri.study.compute import compute
+from genera_numeri.study.readings import fresh_file_times
+from genera_numeri.study.register import fresh_extract
 from genera_numeri.study.study import open_study
 from genera_numeri.study.weights import refresh_manifest
 from genera_numeri.workflows.outputs import out_files, out_folder, write_inside
@@ -63,10 +65,12 @@ def regenerate(
     study = open_study(folder, environ)
     place, manifest, findings = refresh_manifest(study, rehash=hash_models, progress=progress)
     raise_errors(findings)
-    computation = compute(study, progress, manifest)
+    kept = ({place: manifest} if manifest else {}) | fresh_extract(study) | fresh_file_times(study)
+    study = replace(study, unwritten=kept)
+    computation = compute(study, progress)
     contents: dict[Path, str] = {}
     if computation.complete:
-        contents |= {place: manifest} if manifest else {}
+        contents |= kept
         latex, target = generated_files(study, computation), out_folder(study.folder, out, environ)
         contents |= {study.paper_folder / name: text for name, text in latex.items()}
         contents |= {

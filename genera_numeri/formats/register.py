@@ -1,0 +1,108 @@
+"""A run register (timestamp, state, free text) and the extract of it that a bundle ships."""
+
+from __future__ import annotations
+
+import datetime
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+from genera_numeri.findings import InputError, error
+from genera_numeri.formats.numerals import NUMERAL
+from genera_numeri.formats.text import Text
+from genera_numeri.records import Source
+
+_HEADER = "# genera-numeri register extract, format 1: line in the register, then its row\n"
+_PLACES: dict[str, re.Pattern[str]] = {
+    "first": re.compile(r'"?(?P<line>\d{1,9})"?(?:\t|:(?!\d\d\b))(?P<row>.*)'),
+    "last": re.compile(r'(?P<row>.*)\t"?(?P<line>\d{1,9})"?\s*'),
+}
+_DATE = re.compile(r'\s*"?(\d{4})[-/_.]?(\d\d)[-/_.]?(\d\d)')
+
+
+@dataclass(frozen=True)
+class Entry:
+    line: int
+    """In the whole register."""
+    row: str
+    source: Source
+    """The file that it was read from, and its line there."""
+
+    def numerals(self, pattern: str) -> list[str]:
+        """What stands at `{}`. A `*` skips ahead, and a space matches any run of spaces.
+
+        A pattern is no regular expression, since a stranger's could run for ever.
+        """
+        before, _, after = pattern.partition("{}")
+        *anchors, lead = before.split("*")
+        trail, *followers = after.split("*")
+        row, start = " ".join(self.row.split()), 0
+        for anchor in map(_squeezed, anchors):
+            if (start := row.find(anchor, start)) < 0:
+                return []
+            start += len(anchor)
+        # The guards keep a match from starting or ending inside a longer number.
+        whole = (
+            rf"(?<![\d.,−-])({NUMERAL})(?![.,]?\d)"
+            if not lead.strip()
+            else rf"({NUMERAL})(?![.,]?\d)"
+        )
+        edge = r"(?!(?<=\d)\d)"
+        expression = re.compile(
+            f"{edge}{re.escape(_squeezed(lead))}{edge} ?{whole} ?{re.escape(_squeezed(trail))}"
+        )
+        found = [
+            match[1]
+            for match in expression.finditer(row, start)
+            if all(row.find(_squeezed(text), match.end()) >= 0 for text in followers)
+        ]
+        return found[:1] if anchors else list(dict.fromkeys(found))
+
+    def date(self) -> datetime.date:
+        try:
+            if match := _DATE.match(self.row):
+                return datetime.date(*map(int, match.groups()))
+        except ValueError:
+            pass
+        line = self.source.lines[0] if self.source.lines else None
+        message = "the row does not start with a date in the order year, month, day"
+        remedy = "Declare this reading's `date` under [readings.dates]."
+        raise InputError(error("register-date", message, self.source.path, line, remedy=remedy))
+
+
+def _squeezed(text: str) -> str:
+    return " ".join(text.split())
+
+
+def register_entries(text: Text) -> dict[int, Entry]:
+    return {n: Entry(n, row, replace(text.source, lines=(n, n))) for n, row in text.lines()}
+
+
+def format_extract(entries: Iterable[Entry]) -> str:
+    rows = sorted({(entry.line, entry.row) for entry in entries})
+    return _HEADER + "".join(f"{line}\t{row}\n" for line, row in rows)
+
+
+def read_extract(text: Text) -> tuple[dict[int, Entry], str]:
+    """The entries by their line in the register, and which column held it: first or last."""
+    lines = [(n, line) for n, line in text.lines() if line.strip("\t") and line[0] != "#"]
+    # Rows above the first that holds a date are titles and a header.
+    dated: Callable[[str], object] = re.compile(
+        r"\d{4}[-/_.]?\d\d[-/_.]?\d\d|\d\d/\d\d/\d\d"
+    ).search
+    lines = lines[next((i for i, (_, line) in enumerate(lines) if dated(line)), 0) :]
+    place = next(
+        (p for p, form in _PLACES.items() if lines and form.fullmatch(lines[0][1])), "first"
+    )
+    entries: dict[int, Entry] = {}
+    for number, line in lines:
+        match = _PLACES[place].fullmatch(line)
+        if not match or int(match["line"]) in entries:
+            message = (
+                "a line number is repeated" if match else f"the {place} column is no line number"
+            )
+            remedy = "Make the extract again with `genera-numeri numbers`."
+            raise InputError(error("extract-invalid", message, text.path, number, remedy=remedy))
+        source = replace(text.source, lines=(number, number))
+        entries[int(match["line"])] = Entry(int(match["line"]), match["row"], source)
+    return entries, place
