@@ -212,7 +212,11 @@ def _check_hash(source: Source, owner: Path, job: JobRecord) -> Iterator[Finding
 def _check_blocks(jobs: dict[Path, JobRecord]) -> Iterator[Finding]:
     """Only runs in blocks are held together: a served bench is two jobs that differ on purpose."""
     blocks = [(path, job) for path, job in jobs.items() if job.suite in QUESTION_SUITES]
-    for path, job in blocks[1:]:
+    first: dict[str, Path] = {}
+    for path, job in blocks:
+        if (twin := first.setdefault(fingerprint(job.inputs), path)) != path:
+            message = f"this block was measured on the same bench file as {twin.name}"
+            yield error("job-blocks-differ", message, path, remedy="Keep one of the two.")
         for what, expected, found in differences(blocks[0][1], job):
             yield error(
                 "job-blocks-differ",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,7 +11,7 @@ from genera_numeri.findings import Finding, InputError, error, note, raise_error
 from genera_numeri.formats import registry
 from genera_numeri.formats.job_record import jobs_among
 from genera_numeri.measure.engine import SERVER
-from genera_numeri.measure.job import Job, Workload
+from genera_numeri.measure.job import Job
 from genera_numeri.measure.replication import Replication, replication
 from genera_numeri.measure.request import Request, Selection
 from genera_numeri.records import Record, Run
@@ -19,8 +20,9 @@ from genera_numeri.study.benches import choose_run, log_paths
 from genera_numeri.study.pairing import aligned, check_pairing
 from genera_numeri.study.study import Study
 
-Originals = dict[tuple[str, str], Record]
-"""The study's own logs, by bench and model."""
+Key = tuple[str, str]
+Originals = dict[Key, Record]
+"""The study's own logs, by a job's label and its model."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,8 @@ def read_originals(study: Study, jobs: Sequence[Job], selection: Selection) -> O
     Their job records add to `selection` the hashes that the study does not list.
     """
     originals = {}
-    for (bench, model), own in by_run(jobs).items():
+    for key, own in by_run(jobs).items():
+        bench, model = own[0].workload.name, own[0].subject.name
         if model in study.config.benches[bench].pending:
             continue
         try:
@@ -54,7 +57,7 @@ def read_originals(study: Study, jobs: Sequence[Job], selection: Selection) -> O
         # An author measures into the study's own folder, and a log proves nothing about itself.
         if any(path.resolve().is_relative_to(own[0].folder.resolve()) for path in paths):
             continue
-        record = originals[bench, model] = registry.read(_same_blocks(own[0].workload, paths))
+        record = originals[key] = registry.read(_same_blocks(own[0], paths))
         inputs = {path.name: path for path in own[0].workload.inputs}
         for kept in jobs_among(record.sources):
             selection.model_hashes.setdefault((model, own[0].subject.file), kept.weights[0].sha256)
@@ -64,28 +67,24 @@ def read_originals(study: Study, jobs: Sequence[Job], selection: Selection) -> O
     return originals
 
 
-def by_run(jobs: Sequence[Job]) -> dict[tuple[str, str], list[Job]]:
-    runs: dict[tuple[str, str], list[Job]] = {}
+def by_run(jobs: Sequence[Job]) -> dict[Key, list[Job]]:
+    runs: dict[Key, list[Job]] = {}
     for job in jobs:
         if job.suite != "kl-base":
-            runs.setdefault((job.workload.name, job.subject.name), []).append(job)
+            runs.setdefault((job.label, job.subject.name), []).append(job)
     return runs
 
 
-def _same_blocks(workload: Workload, logs: list[Path]) -> list[Path]:
-    """Some blocks of a bench are held against the logs of those blocks alone."""
-    if not 0 < len(workload.inputs) < workload.blocks:
+def _same_blocks(job: Job, logs: list[Path]) -> list[Path]:
+    """A block that is measured alone is held against the log of that block."""
+    if job.label == job.workload.name:
         return logs
-    chosen = []
-    for path in workload.inputs:
-        if not (matches := [log for log in logs if path.stem in log.name]):
-            message = (
-                "no log of the study is named after this block, so it cannot be compared alone"
-            )
-            remedy = f"Measure all of {workload.name}."
-            raise InputError(error("block-unmatched", message, path, remedy=remedy))
-        chosen += matches
-    return chosen
+    named = re.compile(rf"{re.escape(job.inputs[0].stem)}(?!\d)")
+    if not (matches := [log for log in logs if named.search(log.name)]):
+        message = "no log of the study is named after this block, so it cannot be compared alone"
+        remedy = f"Measure all of {job.workload.name}."
+        raise InputError(error("block-unmatched", message, job.inputs[0], remedy=remedy))
+    return matches
 
 
 @dataclass
@@ -96,7 +95,7 @@ class Comparer:
 
     def figures(self, jobs: Sequence[Job], original: Record | None) -> list[Figure]:
         """The figures of one model on one bench, read back from the logs as any reader would."""
-        bench, model = jobs[0].workload.name, jobs[0].subject.name
+        bench, model = jobs[0].label, jobs[0].subject.name
         record = registry.read([path for job in jobs for path in _logs(job)])
         self.findings += [f for f in record.findings if f.code != "job-blocks-missing"]
         if record.runs:
@@ -119,7 +118,7 @@ class Comparer:
         usable = [name for name in names if name in new.metrics]
         paired = [n for n in usable if old and n in old.metrics and _binary(n, old, new)]
         name = next(iter(paired + usable), next(iter(new.metrics)))
-        figure = Figure(bench, model, name, new.metrics[name].unit, score(new.metrics[name]))
+        figure = Figure(job.label, model, name, new.metrics[name].unit, score(new.metrics[name]))
         figure = replace(figure, n=len(new))
         if original and not paired:
             message = f"the study has no right or wrong answers of {model} on {bench} to compare"

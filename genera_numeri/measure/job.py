@@ -9,6 +9,7 @@ from pathlib import Path
 
 from genera_numeri.config.run import RunSettings
 from genera_numeri.formats import job_record
+from genera_numeri.formats.job_record import QUESTION_SUITES
 
 Word = str | Path
 """A word of a command. A path is a file that the job reads."""
@@ -35,8 +36,8 @@ class Workload:
     suite: str
     subjects: tuple[Subject, ...]
     inputs: tuple[Path, ...] = ()
-    blocks: int = 1
-    """How many inputs the whole bench has. `inputs` may be only some of them."""
+    blocks: tuple[Path, ...] = ()
+    """All the inputs that a study gives the bench. `inputs` may be only some of them."""
     run: RunSettings = field(default_factory=RunSettings)
     task: str | None = None
     reference: Subject | None = None
@@ -64,6 +65,12 @@ class Job:
     @property
     def name(self) -> str:
         return self.output("").relative_to(self.folder.parent).as_posix()
+
+    @property
+    def label(self) -> str:
+        """The bench where it is measured whole, and else this block of it."""
+        whole = self.workload.inputs == self.workload.blocks or len(self.workload.blocks) == 1
+        return self.workload.name if whole or self.suite not in QUESTION_SUITES else self.stem
 
     def output(self, suffix: str) -> Path:
         return self.folder / f"{self.stem}{suffix}"

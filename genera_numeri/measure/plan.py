@@ -90,8 +90,8 @@ class Planner:
 
     def _likelihood(self, workload: Workload, subject: Subject) -> Iterator[Job]:
         run, suite = workload.run, workload.suite
-        # Only a dry run gets here without its files.
-        present = [path for path in workload.inputs if path.exists()]
+        # A block gets the same settings alone as it does among the others.
+        present = [path for path in workload.blocks or workload.inputs if path.exists()]
         context, sequences = run.context or DEFAULT_CONTEXT, run.sequences or LEAST_SEQUENCES
         if present:
             context, sequences = self.sizer.size(present, subject.file, run, self.findings)

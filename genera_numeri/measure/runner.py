@@ -134,7 +134,7 @@ class Runner:
             tool=f"genera-numeri {__version__}",
             suite=job.suite,
             bench=job.workload.name,
-            blocks=job.workload.blocks,
+            blocks=len(job.workload.blocks) or 1,
             model=job.subject.name,
             command=(),
             environment=environment_of(job),

@@ -47,7 +47,7 @@ def overridden(run: RunSettings, suite: str, request: Request) -> RunSettings:
 
 
 def select_files(request: Request) -> Selection:
-    """Every model on every bench. Files that differ only in a number are blocks of one bench."""
+    """Every model on every bench. Files that differ only in a number share their settings."""
     if request.suite and request.suite not in SUITES:
         raise usage(f"there is no suite {request.suite!r}", did_you_mean(request.suite, SUITES))
     subjects = _subjects(request.models)
@@ -78,7 +78,7 @@ def select_files(request: Request) -> Selection:
                 suite,
                 subjects,
                 tuple(sorted(files)),
-                max(len(files), 1),
+                (),
                 overridden(RunSettings(), suite, request),
                 reference=subjects[0],
             )

@@ -125,10 +125,11 @@ def _workload(
     bench = study.config.benches[name]
     if not bench.inputs and not bench.run:
         return Gap(name, None, "numbers.toml gives it no `inputs` and no `run`")
-    inputs: list[Path] = []
-    blocks = 1
+    blocks: list[Path] = []
     if bench.inputs:
-        inputs, blocks = _inputs(study, request, bench.inputs, given, listed, selection)
+        blocks = _inputs(study, request, bench.inputs, given, listed, selection)
+    inputs = [path for path in blocks if not given or path in given]
+    if bench.inputs:
         absent = [path.name for path in inputs if not path.exists()]
         if not inputs or (absent and not given and not request.dry_run):
             return Gap(name, None, f"{listing(absent, 3) or bench.inputs} is not here", True)
@@ -144,7 +145,7 @@ def _workload(
         for field, (message, remedy) in problems
     ]
     run = overridden(run, suite, request)
-    return Workload(name, suite, (), tuple(inputs), blocks, run, bench.task)
+    return Workload(name, suite, (), tuple(inputs), tuple(blocks), run, bench.task)
 
 
 def _inputs(
@@ -154,8 +155,8 @@ def _inputs(
     given: list[Path],
     listed: dict[Path, str],
     selection: Selection,
-) -> tuple[list[Path], int]:
-    """The files to run, and how many the whole bench has."""
+) -> list[Path]:
+    """Where each block of the bench is or should be."""
     whole = study.path(pattern)
     hashes = {
         path: sha256
@@ -168,7 +169,7 @@ def _inputs(
     known |= {whole.with_name(name) for name in stand_ins.keys() - {path.name for path in known}}
     places = {path: stand_ins.get(path.name, path) for path in sorted(known, key=natural_key)}
     selection.input_hashes |= {places[path]: sha256 for path, sha256 in hashes.items()}
-    return [path for path in places.values() if not given or path in given], len(places)
+    return list(places.values())
 
 
 def _input_problem(suite: str, count: int, task: str) -> allowed.Problem | None:

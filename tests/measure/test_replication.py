@@ -1,0 +1,125 @@
+"""A study is measured by its author, and then again."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests import synthetic
+from tests.measure.lab import STUDY, codes, states, verdicts
+
+
+def authored(lab, rows=4):
+    lab.study(rows=rows)
+    outcome = lab.measure("--json", out="logs")
+    assert (outcome.code, verdicts(outcome)) == (0, {})
+    return outcome
+
+
+def test_an_author_gets_logs_that_the_study_reads_and_no_verdict(lab):
+    scores = [figure["measured"] for figure in authored(lab).json["figures"]]
+    assert scores == pytest.approx([100, 300 / 7])
+    again = lab.measure("--json", out="logs")
+    assert (again.code, verdicts(again), set(states(again.json).values())) == (0, {}, {"kept"})
+
+
+def test_a_repeat_is_identical_and_lists_what_nobody_can_repeat(lab):
+    authored(lab)
+    outcome = lab.measure(".", "--json")
+    assert (outcome.code, codes(outcome)) == (0, [])
+    assert verdicts(outcome) == {("quiz", "big"): "identical", ("quiz", "small"): "identical"}
+    reach = {group["reason"]: group["keys"] for group in outcome.json["not_remeasurable"]}
+    assert "quiz.small.acc" in reach["the file of small is not public"]
+    assert not any("quiz.big.acc" in keys for keys in reach.values())
+    assert lab.measure().out.endswith("Verdict: 2 identical.\n")
+
+
+def test_another_file_is_refused_by_the_hash_in_the_records(lab):
+    authored(lab)
+    calls = len(lab.calls)
+    outcome = lab.measure("--model", lab.model("new/big.gguf", wrong=[0]), "--json")
+    assert (outcome.code, codes(outcome), len(lab.calls)) == (1, ["model-differs"], calls)
+
+
+def test_declared_hashes_are_checked_before_anything_runs(lab):
+    lab.study(text=STUDY.replace("recipe", f'sha256 = "{"0" * 64}"\nrecipe'))
+    Path("BENCH_FILES.tsv").write_text(f"path\tsha256\nbench/quiz_00004.bin\t{'1' * 64}\n")
+    assert codes(lab.measure("--json")) == ["model-differs", "input-differs"]
+    outcome = lab.measure("--no-hash", "--json")
+    assert [finding["severity"] for finding in outcome.json["findings"]] == ["warning", "error"]
+    assert lab.calls == []
+
+
+@pytest.mark.parametrize(
+    ("wrong", "words", "verdict", "code"),
+    [
+        ([0], (), "equivalent", 0),
+        ([0, 1, 2, 3, 4], (), "inconclusive", 3),
+        ([0, 1, 2, 3, 4], ("--margin", 3), "equivalent", 0),
+        ([0, 1, 2, 3, 4], ("--max-changed", 0.5), "different", 1),
+        (list(range(20)), (), "different", 1),
+    ],
+)
+def test_verdicts_on_999_questions(lab, wrong, words, verdict, code):
+    """Wilson's interval of 2, 10 and 40 in 999 ends at 0.73, spans 0.54 to 1.83, starts at 2.95."""
+    lab.study(rows=500)
+    lab.measure("--model", "big", out="logs")
+    other = f"big={lab.model('other.gguf', wrong=wrong)}"
+    outcome = lab.measure("--model", other, "--no-hash", "--json", *words)
+    assert (verdicts(outcome), outcome.code) == ({("quiz", "big"): verdict}, code)
+
+
+def test_the_same_accuracy_from_other_choices_is_different(lab):
+    authored(lab)
+    other = lab.model("new/small.gguf", wrong=[0, 1], step=2)
+    outcome = lab.measure("--model", other, "--no-hash", "--json")
+    assert outcome.json["figures"][0]["measured"] == outcome.json["figures"][0]["original"]
+    assert outcome.json["findings"][-1]["message"] == (
+        "small on quiz is different from the study: 4 of 7 choices changed, more than 5 %"
+    )
+
+
+def test_one_block_is_held_against_its_own_log(lab):
+    authored(lab)
+    outcome = lab.measure(".", "--model", "small", "--bench", "bench/quiz_00004.bin", "--json")
+    assert (outcome.code, verdicts(outcome)) == (0, {("quiz_00004", "small"): "identical"})
+
+
+def test_a_public_model_that_is_not_here_leaves_the_claim_open(lab):
+    authored(lab)
+    Path("elsewhere").mkdir()
+    shutil.move("big.gguf", "elsewhere")
+    shutil.move("bench", "inputs")
+    assert codes(lab.measure("--json")) == ["nothing-to-measure"]
+    outcome = lab.measure("--inputs-dir", "inputs", "--json")
+    assert (outcome.code, codes(outcome)) == (3, ["not-measured"])
+    Path("small.gguf").unlink()
+    outcome = lab.measure("--inputs-dir", "inputs", "--models-dir", "elsewhere", "--json")
+    assert (outcome.code, verdicts(outcome)) == (0, {("quiz", "big"): "identical"})
+    gap = {"bench": "quiz", "model": "small", "reason": "small.gguf is not here"}
+    assert outcome.json["not_measured"] == [gap]
+
+
+def test_stock_logs_without_records_compare_by_outcome(lab):
+    lab.study()
+    for name, right in (("00000", [0, 0, 1, 1]), ("00004", [0, 0, 1])):
+        synthetic.write_log(Path(f"logs/small/quiz_{name}.log"), right, mclp=False)
+    outcome = lab.measure("--model", "small", "--json")
+    replication = outcome.json["figures"][0]["replication"]
+    assert (replication["verdict"], replication["changed_what"]) == ("identical", "outcomes")
+    assert (outcome.code, codes(outcome)) == (0, ["pairing-assumed"])
+
+
+def test_logs_of_other_questions_get_no_verdict(lab):
+    lab.study()
+    synthetic.write_log(Path("logs/big/quiz_00000.log"), [1] * 9)
+    outcome = lab.measure("--model", "big", "--json")
+    assert (outcome.code, codes(outcome), verdicts(outcome)) == (1, ["count-differs"], {})
+
+
+def test_a_sealed_study_that_lost_a_log_is_no_success(lab):
+    authored(lab)
+    assert lab.cli("seal", ".").code == 0
+    shutil.rmtree("logs/big")
+    outcome = lab.measure("--json")
+    assert (outcome.code, codes(outcome)) == (3, ["no-verdict"])
