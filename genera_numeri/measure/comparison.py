@@ -2,27 +2,21 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from genera_numeri.findings import Finding, InputError, error, note, raise_errors, warning
+from genera_numeri.findings import Finding, error, note, raise_errors, warning
 from genera_numeri.formats import registry
-from genera_numeri.formats.job_record import jobs_among
 from genera_numeri.measure.engine import SERVER
 from genera_numeri.measure.job import Job
 from genera_numeri.measure.replication import Replication, replication
-from genera_numeri.measure.request import Request, Selection
+from genera_numeri.measure.request import Request
 from genera_numeri.records import Record, Run
 from genera_numeri.stats.aggregations import score
-from genera_numeri.study.benches import choose_run, log_paths
+from genera_numeri.study.benches import choose_run
 from genera_numeri.study.pairing import aligned, check_pairing
 from genera_numeri.study.study import Study
-
-Key = tuple[str, str]
-Originals = dict[Key, Record]
-"""The study's own logs, by a job's label and its model."""
 
 
 @dataclass(frozen=True)
@@ -36,55 +30,6 @@ class Figure:
     n: int | None = None
     """The number of questions, for a score."""
     replication: Replication | None = None
-
-
-def read_originals(study: Study, jobs: Sequence[Job], selection: Selection) -> Originals:
-    """Read before anything runs, so that a faulty one costs no engine time.
-
-    Their job records add to `selection` the hashes that the study does not list.
-    """
-    originals = {}
-    for key, own in by_run(jobs).items():
-        bench, model = own[0].workload.name, own[0].subject.name
-        if model in study.config.benches[bench].pending:
-            continue
-        try:
-            paths = log_paths(study, bench, model)
-        except InputError as failure:
-            if failure.findings[0].code in ("log-missing", "no-files"):
-                continue
-            raise
-        # An author measures into the study's own folder, and a log proves nothing about itself.
-        if any(path.resolve().is_relative_to(own[0].folder.resolve()) for path in paths):
-            continue
-        record = originals[key] = registry.read(_same_blocks(own[0], paths))
-        inputs = {path.name: path for path in own[0].workload.inputs}
-        for kept in jobs_among(record.sources):
-            selection.model_hashes.setdefault((model, own[0].subject.file), kept.weights[0].sha256)
-            for file in kept.inputs:
-                if file.name in inputs:
-                    selection.input_hashes.setdefault(inputs[file.name], file.sha256)
-    return originals
-
-
-def by_run(jobs: Sequence[Job]) -> dict[Key, list[Job]]:
-    runs: dict[Key, list[Job]] = {}
-    for job in jobs:
-        if job.suite != "kl-base":
-            runs.setdefault((job.label, job.subject.name), []).append(job)
-    return runs
-
-
-def _same_blocks(job: Job, logs: list[Path]) -> list[Path]:
-    """A block that is measured alone is held against the log of that block."""
-    if job.label == job.workload.name:
-        return logs
-    named = re.compile(rf"{re.escape(job.inputs[0].stem)}(?!\d)")
-    if not (matches := [log for log in logs if named.search(log.name)]):
-        message = "no log of the study is named after this block, so it cannot be compared alone"
-        remedy = f"Measure all of {job.workload.name}."
-        raise InputError(error("block-unmatched", message, job.inputs[0], remedy=remedy))
-    return matches
 
 
 @dataclass

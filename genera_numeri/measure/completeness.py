@@ -19,7 +19,7 @@ _CHUNK = {
     "kl": re.compile(r"^ *\d+ +\d[\d.]* ±.*%\s*$", re.MULTILINE),
 }
 _FALLBACK = re.compile(r"no usable GPU found|offloaded 0/\d+ layers")
-_COMPLAINT = re.compile(r"(?:^|\d )E (.+)|(.*(?:[Ee]rror|failed|does not fit|requires a).*)")
+_COMPLAINT = re.compile(r"(?:.*\d E )(.+)|(.*(?:[Ee]rror|failed|does not fit|requires a).*)")
 
 
 class Incomplete(Exception):
@@ -76,7 +76,7 @@ def last_complaint(err: Path) -> str | None:
     """The engine's own reason, where its text was not lost."""
     lines = _text(err).strip().split("\n")[-200:] if err.exists() else []
     for line in reversed(lines):
-        if found := _COMPLAINT.search(line[-500:]):
+        if found := _COMPLAINT.match(line[-500:]):
             return (found[1] or found[2]).strip()
     return None
 

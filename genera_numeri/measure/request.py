@@ -74,6 +74,8 @@ class Gap:
 class Selection:
     workloads: list[Workload] = field(default_factory=list)
     model_hashes: dict[tuple[str, Path], str] = field(default_factory=dict)
+    listed: dict[Path, str] = field(default_factory=dict)
+    """What a sealed study says of its files."""
     input_hashes: dict[Path, str] = field(default_factory=dict)
     gaps: list[Gap] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)

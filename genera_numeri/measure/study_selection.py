@@ -26,12 +26,12 @@ def select_from_study(study: Study, request: Request) -> Selection:
     """What was asked for by name must be there; the rest is measured where it can be."""
     if request.suite:
         raise usage("--suite is for benches without a study", "Set `suite` in numbers.toml.")
-    selection, listed = Selection(), listed_hashes(study)
+    selection = Selection(listed=_listed_hashes(study))
     models, benches = _asked_models(study, request), _asked_benches(study, request)
     for name in study.config.benches:
         if benches and name not in benches:
             continue
-        workload = _workload(study, request, name, benches.get(name, []), listed, selection)
+        workload = _workload(study, request, name, benches.get(name, []), selection)
         if isinstance(workload, Gap):
             selection.gaps.append(workload)
             if benches:
@@ -62,7 +62,7 @@ def select_from_study(study: Study, request: Request) -> Selection:
     return selection
 
 
-def listed_hashes(study: Study) -> dict[Path, str]:
+def _listed_hashes(study: Study) -> dict[Path, str]:
     """What the bundle says of its files, the ones that it does not ship included."""
     hashes: dict[str, str] = {}
     if (study.folder / INVENTORY).exists():
@@ -119,7 +119,6 @@ def _workload(
     request: Request,
     name: str,
     given: list[Path],
-    listed: dict[Path, str],
     selection: Selection,
 ) -> Workload | Gap:
     bench = study.config.benches[name]
@@ -127,7 +126,7 @@ def _workload(
         return Gap(name, None, "numbers.toml gives it no `inputs` and no `run`")
     blocks: list[Path] = []
     if bench.inputs:
-        blocks = _inputs(study, request, bench.inputs, given, listed, selection)
+        blocks = _inputs(study, request, bench.inputs, given, selection)
     inputs = [path for path in blocks if not given or path in given]
     if bench.inputs:
         absent = [path.name for path in inputs if not path.exists()]
@@ -153,14 +152,13 @@ def _inputs(
     request: Request,
     pattern: str,
     given: list[Path],
-    listed: dict[Path, str],
     selection: Selection,
 ) -> list[Path]:
     """Where each block of the bench is or should be."""
     whole = study.path(pattern)
     hashes = {
         path: sha256
-        for path, sha256 in listed.items()
+        for path, sha256 in selection.listed.items()
         if path.parent == whole.parent and fnmatchcase(path.name, whole.name)
     }
     known = {*hashes, *study.paths(pattern), *([] if glob.has_magic(pattern) else [whole])}

@@ -21,9 +21,10 @@ from genera_numeri.findings import (
 )
 from genera_numeri.measure import preflight, slurm
 from genera_numeri.measure.attempt import shell_lines
-from genera_numeri.measure.comparison import Comparer, Figure, Originals, by_run, read_originals
+from genera_numeri.measure.comparison import Comparer, Figure
 from genera_numeri.measure.engine import Engine, probe
 from genera_numeri.measure.job import Job, plain_name
+from genera_numeri.measure.originals import Originals, by_run, read_originals
 from genera_numeri.measure.plan import Planner
 from genera_numeri.measure.process import signals_as_interrupts
 from genera_numeri.measure.profiles import Profile, choose_profile, device_of
@@ -69,12 +70,9 @@ def measure(request: Request, bars: Bars = _no_bar) -> Measured | Planned:
     compared = bool(originals) and not request.job
     if compared:
         findings += _absences(selection)
-    verdicts = [figure.replication.verdict for figure in figures if figure.replication]
-    unproven = {"no-verdict", "not-measured"} & {finding.code for finding in findings}
     return Measured(
         findings=tuple(findings),
-        established=not compared
-        or bool(verdicts and "inconclusive" not in verdicts and not unproven),
+        established=bool(request.job) or _established(compared, figures, findings),
         folder=Path.cwd(),
         request=request,
         engine=engine,
@@ -227,6 +225,13 @@ def _absences(selection: Selection) -> list[Finding]:
         for gap in selection.gaps
         if gap.avoidable
     ]
+
+
+def _established(compared: bool, figures: Sequence[Figure], findings: Sequence[Finding]) -> bool:
+    if any(finding.code in ("no-verdict", "not-measured") for finding in findings):
+        return False
+    verdicts = [figure.replication.verdict for figure in figures if figure.replication]
+    return "inconclusive" not in verdicts and (bool(verdicts) or not compared)
 
 
 def _state(job: Job, left: Sequence[Job]) -> str:

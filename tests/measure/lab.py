@@ -31,7 +31,7 @@ class Lab:
         self.folder, self.cli, self.engine = folder, cli, folder / "bin"
         self.engine.mkdir()
         source = Path(__file__).with_name("stand_in.py").read_text()
-        source = source.replace("STAND_IN_DATA", str(ROOT / "tests/data/runner"))
+        source = source.replace("STAND_IN_DATA", str(ROOT / "tests/data/engine"))
         for name in ("llama-perplexity", "llama-bench", "llama-server"):
             (self.engine / name).write_text(f"#!{sys.executable} -IS\n{source}")
             (self.engine / name).chmod(0o755)

@@ -1,7 +1,7 @@
 """A synthetic llama.cpp for tests. It acts as the program whose name it is called by.
 
 A model's last line of JSON steers it: {"wrong": [0]} answers these rows wrongly, "abort": 2 stops
-there with exit status 0, "hang": "b.bin" sleeps on that input, "say" goes to stderr.
+there with exit status 0, "say" goes to stderr. With STAND_IN_HANG it sleeps on that input.
 """
 
 import json
@@ -116,13 +116,13 @@ def main():
     if program == "llama-server":
         serve(model)
     elif program == "llama-bench":
-        replay("speed")
+        replay("bench_one_model")
     elif "--multiple-choice" in words:
         multiple_choice(model)
     elif "--kl-divergence" in words:
-        replay("kl")
+        replay("kld_Q2_K")
     else:
-        replay("kl_base")
+        replay("kld_base")
         if base := option("--kl-divergence-base"):
             with open(base, "w") as stream:
                 stream.write("_logits_")

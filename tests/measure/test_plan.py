@@ -115,7 +115,7 @@ def test_a_study_cannot_pass_what_is_not_listed(lab, run, message):
     lab.study(f"[benches.quiz.run]\n{run}\n")
     outcome = lab.measure("--json")
     (finding,) = outcome.json["findings"]
-    assert (finding["message"], finding["file"], finding["line"]) == (message, "numbers.toml", 13)
+    assert (finding["message"], finding["file"], finding["line"]) == (message, "numbers.toml", 14)
     assert (outcome.code, lab.calls) == (1, [])
 
 

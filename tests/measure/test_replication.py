@@ -123,3 +123,12 @@ def test_a_sealed_study_that_lost_a_log_is_no_success(lab):
     shutil.rmtree("logs/big")
     outcome = lab.measure("--json")
     assert (outcome.code, codes(outcome)) == (3, ["no-verdict"])
+
+
+def test_a_log_that_is_not_the_sealed_one_is_no_original(lab):
+    lab.study()
+    log = Path("logs/big/quiz_00000.log")
+    synthetic.write_log(log, [1] * 7)
+    assert lab.cli("seal", ".").code == 0
+    synthetic.write_log(log, [0] * 7)
+    assert (codes(lab.measure("--model", "big", "--json")), lab.calls) == (["original-changed"], [])
