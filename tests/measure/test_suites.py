@@ -85,7 +85,7 @@ def test_speed_counts_its_tests(lab):
 def test_speed_on_another_backend_is_a_fallback(lab, monkeypatch):
     monkeypatch.setenv("STAND_IN_DEVICES", "  CUDA0: RTX 4060 (8000 MiB, 7000 MiB free)")
     outcome = lab.measure("--model", lab.model("m.gguf"), "--bench", "speed")
-    assert "the engine fell back from CUDA0 to BLAS" in outcome.err
+    assert "the engine fell back from CUDA0 to Vulkan,BLAS" in outcome.err
 
 
 def servers():
