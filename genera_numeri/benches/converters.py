@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from genera_numeri.benches.questions import (
@@ -33,7 +34,7 @@ from genera_numeri.formats.text import encoding_of
 
 Reader = Callable[[Path], list[Question]]
 
-_INLINE_CHOICES = re.compile(r"\(A\) (.*?) \(B\) (.*?) \(C\) (.*?) \(D\) (.*)")
+_INLINE_LABEL = re.compile(r"(?:^| )\(([A-D])\) ")
 
 
 def by_row(convert: Callable[[Row], Question]) -> Reader:
@@ -82,8 +83,11 @@ def ai2_row(row: Row) -> Question:
     given = field(stem if nested else row.fields, "choices")
     if isinstance(given, dict):
         choices, labels = texts(field(given, "text")), texts(field(given, "label"))
-    elif isinstance(given, str) and (inline := _INLINE_CHOICES.fullmatch(given)):
-        choices, labels = inline.groups(), tuple("ABCD")
+    elif isinstance(given, str):
+        before, *parts = _INLINE_LABEL.split(given)
+        labels, choices = tuple(parts[::2]), tuple(parts[1::2])
+        if before.strip() or labels != tuple("ABCD"):
+            raise RowError("the choices are not one text of the form (A) … (B) … (C) … (D) …")
     else:
         choices = tuple(text(field(choice, "text")) for choice in items(given))
         labels = tuple(text(field(choice, "label")) for choice in given)
@@ -151,6 +155,8 @@ def _engine_text(path: Path, kind: Kind) -> list[Question] | None:
     if content.lstrip()[:1] in "[{" or kind_of_text(content) != kind:
         return None
     tasks = (parse_hellaswag if kind == "hellaswag" else parse_winogrande)(content, path)
+    if kind == "winogrande":  # A spreadsheet's quotes around a choice would be scored as text.
+        tasks = tuple(replace(t, answers=tuple(a.strip('" ') for a in t.answers)) for t in tasks)
     rows = (Row({"task": task}, Place(path, row=row)) for row, task in enumerate(tasks))
     return questions_of(rows, _task_row)
 
@@ -164,7 +170,7 @@ def _hellaswag_row(row: Row) -> Question:
     """Cleaned of WikiHow's bracketed tags, as the widespread text file is."""
 
     def clean(raw: str) -> str:
-        untagged = re.sub(r"\[[^\]\n]*\]", "", raw.strip().replace(" [title]", ". "))
+        untagged = re.sub(r"\[[^\]\n]{0,1000}\]", "", raw.strip().replace(" [title]", ". "))
         return untagged.replace("  ", " ")
 
     activity, context = (text(field(row.fields, name)) for name in ("activity_label", "ctx"))

@@ -28,7 +28,7 @@ _INDEX, _LETTER, _TEXT = "an index from 0", "a letter", "the text of a choice"
 _READINGS: Mapping[str, Callable[[Sequence[str]], list[str]]] = {
     _LETTER: lambda choices: letters(len(choices)),
     _INDEX: lambda choices: digits(len(choices)),
-    _TEXT: lambda choices: [choice.strip() for choice in choices],
+    _TEXT: list,
 }
 _REMEDY = "Give every answer as a letter, or as `answer_index`, counted from 0."
 
@@ -45,7 +45,8 @@ def read_own(path: Path) -> list[Question]:
 def _unanswered(row: Row) -> Question:
     text(_answer(row))
     subject = text(row.fields.get("subject") or "").strip() or None
-    return Question(text(field(row.fields, "question")), _choices(row), 0, row.place, subject)
+    choices = tuple(choice.strip() for choice in _choices(row))
+    return Question(text(field(row.fields, "question")), choices, 0, row.place, subject)
 
 
 def _answer(row: Row) -> Any:

@@ -136,8 +136,11 @@ def _delimiter(content: str, path: Path) -> str:
         for delimiter in ",\t;|":
             if _is_header(line.replace('"', "").split(delimiter)):
                 return delimiter
-    remedy = "Give JSONL, JSON, parquet, or a CSV headed `question,A,B,C,D,answer`."
-    raise _unreadable(path, "it has no header with a `question` column", remedy=remedy)
+    remedy = (
+        "Head a table `question,A,B,C,D,answer`, "
+        "or for Winogrande `sentence,option1,option2,answer`."
+    )
+    raise _unreadable(path, "it is no JSON, parquet or table with a header", remedy=remedy)
 
 
 def json_values(content: str, path: Path, first_line: int = 1) -> Iterator[tuple[Any, Place]]:

@@ -207,7 +207,9 @@ def parse_winogrande(content: str, path: Path) -> tuple[Task, ...]:
     for number, line in enumerate(content.split("\n"), 1):
         if task := _winogrande_task(line):
             tasks.append(task)
-        elif line.strip() and (tasks or re.match(r"\d+,", line)) and len(faults) < MOST_FAULTS:
+        elif (
+            line.strip(", \t") and (tasks or re.match(r"\d+,", line)) and len(faults) < MOST_FAULTS
+        ):
             faults.append(
                 error(
                     "bench-damaged",

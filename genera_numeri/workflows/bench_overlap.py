@@ -9,10 +9,12 @@ from genera_numeri.benches import overlap as searching
 from genera_numeri.benches.prompts import bare_question
 from genera_numeri.benches.tokenizer import load_tokenizer
 from genera_numeri.findings import (
+    Finding,
     InputError,
     UsageError,
     error,
     listing,
+    warning,
 )
 from genera_numeri.render.table import Table
 from genera_numeri.workflows.bench_inputs import Analysis, files_of, read_benches, row_in_bench
@@ -31,13 +33,7 @@ def bench_overlap(
     units = searching.splitter(load_tokenizer(tokenizer) if tokenizer else None)
     tasks = (task for blocks in benches.values() for block in blocks for task in block.tasks)
     search = searching.Search(map(bare_question, tasks), units, ngram)
-    for path in corpus:
-        before = search.scanned
-        for document in searching.documents(path):
-            search.scan(document)
-        if search.scanned == before:
-            message = "this file holds no words, so a search of it would show nothing"
-            raise InputError(error("corpus-unreadable", message, path, remedy="Leave it out."))
+    findings = _scan(search, corpus)
     unit, found = "tokens" if tokenizer else "words", iter(search.shares())
     figures, rows = {}, []
     for name, blocks in benches.items():
@@ -58,7 +54,22 @@ def bench_overlap(
         figures[name] = {**counts, **method, "rows": hits}
     searched = f"{search.scanned:,} {unit} of {listing(path.name for path in corpus)}"
     return Analysis(
+        findings=tuple(findings),
         benches=figures,
         table=Table(("bench", "questions", "too short", "some found", "half", "whole"), rows),
         remark=f"By runs of {ngram} {unit}, in {searched}. --json lists the rows.",
     )
+
+
+def _scan(search: searching.Search, corpus: Sequence[Path]) -> list[Finding]:
+    findings = []
+    for path in corpus:
+        before = search.scanned
+        for document in searching.documents(path):
+            search.scan(document)
+        if search.scanned == before:
+            findings.append(warning("corpus-empty", "this file holds no words", path))
+    if not search.scanned:
+        message = "the corpus holds no words, so finding nothing in it would prove nothing"
+        raise InputError(error("corpus-unreadable", message, corpus[0], remedy="Check the path."))
+    return findings

@@ -30,6 +30,7 @@ def read(data):
         CLEAN,
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
+        CLEAN.replace(",yes,no,", ", yes, no ,"),
         "My quiz,,,,\n\n" + CLEAN + ",,,,\n",
         "Question;Option 1;Option 2;Option 3;Answer\n"
         "Où, then?;None;nan;0.10;0.10\nWhy?;yes;no;;yes",
@@ -73,10 +74,11 @@ def test_faults_are_named(data, message):
 
 
 cell = st.text(st.sampled_from('xé ,;"\n\t'), min_size=1).filter(str.strip)
+choice = cell.map(str.strip)
 
 
 @in_one_folder
-@given(st.lists(st.tuples(cell, st.tuples(cell, cell), st.integers(0, 1)), min_size=1))
+@given(st.lists(st.tuples(cell, st.tuples(choice, choice), st.integers(0, 1)), min_size=1))
 def test_a_csv_reads_back(rows):
     table = csv.writer(text := io.StringIO())
     table.writerow(["question", "A", "B", "answer"])
