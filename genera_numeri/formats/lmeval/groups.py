@@ -85,7 +85,8 @@ def _group_run(
     results: Results,
     findings: list[Finding],
 ) -> Run | None:
-    metrics, ways = {}, {}
+    metrics = {}
+    ways: dict[str, None] = {}
     sizes = [len(run) for run in members]
     for name, figure in figures.items():
         parts = [run.metrics[name] for run in members if name in run.metrics]

@@ -78,7 +78,7 @@ class _Decoder:
             self.attributes[name] = f"score{len(self.attributes)}"
         row = msgspec.defstruct(
             "Row",
-            [(attribute, Any, UNSET) for attribute in self.attributes.values()],  # type: ignore[misc]
+            [(attribute, Any, UNSET) for attribute in self.attributes.values()],
             bases=(_Row,),
             rename={attribute: name for name, attribute in self.attributes.items()},
         )
