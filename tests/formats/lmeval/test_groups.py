@@ -70,7 +70,7 @@ def test_a_group_that_lacks_a_member_is_transcribed(tmp_path):
     results = write_exam(tmp_path, 0.5)
     next(tmp_path.glob("samples_exam_math*")).unlink()
     record = read(results)
-    assert [(run.task, run.part_of) for run in record.runs][0] == ("exam_humanities", None)
+    assert (record.runs[0].task, record.runs[0].part_of) == ("exam_humanities", None)
     weighting = {value.settings["task"]: value.settings.get("weighting") for value in record.values}
     assert weighting == {"exam_math": None, "exam": "by size"}
     assert [(f.severity, f.code) for f in record.findings] == [("warning", "no-samples")]
