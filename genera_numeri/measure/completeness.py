@@ -11,6 +11,9 @@ from genera_numeri.formats.job_record import QUESTION_SUITES, Device
 from genera_numeri.formats.text import decode, without_colour
 from genera_numeri.measure.job import Job
 
+BATCH_ROWS = 128
+"""The most rows that the engine prints at once, and so may lose at its exit."""
+
 _ROW = re.compile(rb"^\d+\t[^\n]*\n", re.MULTILINE)
 _MCLP = re.compile(rb"^MCLP\t\d[^\n]*\n", re.MULTILINE)
 _CHUNKS = re.compile(r"over (\d+) chunks")
@@ -24,6 +27,10 @@ _COMPLAINT = re.compile(r"(?:.*\d E )(.+)|(.*(?:[Ee]rror|failed|does not fit|req
 
 class Incomplete(Exception):
     """The text is a clause for a finding."""
+
+
+class EndMissing(Incomplete):
+    """Only the last lines are missing. llama.cpp may exit before its logger has written them."""
 
 
 class _Test(msgspec.Struct):
@@ -86,10 +93,11 @@ def _text(path: Path) -> str:
 
 
 def _all(found: int, expected: int | None, noun: str) -> int:
-    if not found or (expected is not None and found != expected):
-        raise Incomplete(
-            f"it gave {found:,} of {expected:,} {noun}" if expected else f"it gave no {noun}"
-        )
+    if expected is not None and found != expected:
+        kind = EndMissing if 0 < expected - found <= BATCH_ROWS else Incomplete
+        raise kind(f"it gave {found:,} of {expected:,} {noun}")
+    if not found:
+        raise Incomplete(f"it gave no {noun}")
     return found
 
 
@@ -107,7 +115,7 @@ def _chunks(job: Job, log: str, messages: str) -> int:
     rows = _all(len(_CHUNK[kind].findall(log)), expected, "chunks with a finite score")
     if last not in log + messages:
         hint = ", which needs at least 100 scored tokens" if kind == "kl" else ""
-        raise Incomplete(f"it printed no {last!r} line{hint}")
+        raise EndMissing(f"it printed no {last!r} line{hint}")
     return rows
 
 

@@ -12,17 +12,27 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from genera_numeri.files import Progress, sha256_of
-from genera_numeri.findings import Finding, InputError, error, gathering, raise_errors, warning
+from genera_numeri.findings import (
+    Finding,
+    InputError,
+    error,
+    gathering,
+    note,
+    raise_errors,
+    warning,
+)
 from genera_numeri.formats import job_record
 from genera_numeri.formats.job_record import QUESTION_SUITES, Build, Device, Hashed, JobRecord
 from genera_numeri.measure import store
 from genera_numeri.measure.attempt import environment_of, execute
-from genera_numeri.measure.completeness import Incomplete, count_rows, last_complaint
-from genera_numeri.measure.engine import Engine, libraries
+from genera_numeri.measure.completeness import EndMissing, Incomplete, count_rows, last_complaint
+from genera_numeri.measure.engine import PERPLEXITY, Engine, libraries
 from genera_numeri.measure.job import Job
 from genera_numeri.measure.plan import TIMED_SUITES
 from genera_numeri.version import __version__
 
+TRIES = 3
+"""For a job that lacks only its last lines and names no cause."""
 _USUAL_COST = 50_000
 """For the time left: a job that reads no text counts as this many bytes of questions."""
 
@@ -95,7 +105,7 @@ class Runner:
             done += costs[job]
             progress(done, total)
 
-    def _attempt(self, job: Job, advance: Callable[[int], None]) -> None:
+    def _attempt(self, job: Job, advance: Callable[[int], None], tries: int = TRIES) -> None:
         assert self.engine
         assert self.device
         store.check_free(job)
@@ -109,6 +119,12 @@ class Runner:
             if changed := [path for path in job.weights + job.inputs if self.hashes.changed(path)]:
                 raise Incomplete(f"{changed[0].name} changed after it was hashed")
         except Incomplete as cause:
+            lost = isinstance(cause, EndMissing) and job.program == PERPLEXITY and status == 0
+            if lost and tries > 1 and not last_complaint(folder / f"{stem.name}.err"):
+                message = f"the job {job.name} was run again: {cause}, with no error"
+                self.findings.append(note("job-repeated", message))
+                self._attempt(job, advance, tries - 1)
+                return
             raise InputError(_failure(job, stem, str(cause), status)) from None
         files = store.outputs_in(folder, job)
         record = replace(

@@ -12,6 +12,7 @@ import time
 
 words = sys.argv[1:]
 program = os.path.basename(sys.argv[0])
+CALLS = os.path.join(os.path.dirname(sys.argv[0]), "calls.jsonl")
 
 
 def option(flag, default=None):
@@ -20,6 +21,11 @@ def option(flag, default=None):
 
 def say(text):
     print(text, file=sys.stderr, flush=True)
+
+
+def calls_so_far():
+    with open(CALLS) as calls:
+        return len(calls.readlines())
 
 
 def read_tasks(path):
@@ -45,6 +51,12 @@ def multiple_choice(model):
     for row, labels in enumerate(tasks):
         if row == model.get("abort"):
             say(f"0.01.663.717 E multiple_choice_score : task {row} does not fit")
+            return
+        if (
+            row == len(tasks) - 1
+            and model.get("loses_end")
+            and calls_so_far() <= model["loses_end"]
+        ):
             return
         if row == 1 and option("-bf") == os.environ.get("STAND_IN_HANG"):
             print(f"pid {os.getpid()}", file=sys.stderr, flush=True)
@@ -109,7 +121,7 @@ def main():
     with open(option("-m"), "rb") as stream:
         model = json.loads(stream.read().rpartition(b"\n")[2])
     seen = {name: value for name, value in os.environ.items() if name[:5] in ("GGML_", "LLAMA")}
-    with open(os.path.join(os.path.dirname(sys.argv[0]), "calls.jsonl"), "a") as calls:
+    with open(CALLS, "a") as calls:
         print(json.dumps({"words": words, "env": seen, "files": os.listdir()}), file=calls)
     if "say" in model:
         say(model["say"])

@@ -86,6 +86,6 @@ def test_an_abort_that_exits_0_is_caught(study, tmp_path, cli, monkeypatch):
     # With no tokenizer the check cannot tell, and the engine itself runs into the question.
     monkeypatch.setattr(sizing, "tokenizer_or_none", lambda path: None)
     outcome = cli(*words, "--out", tmp_path)
-    assert (outcome.code, codes(outcome)) == (1, ["context-unchecked", "job-incomplete"])
-    assert "of 2 questions, and ended with exit status 0" in outcome.json["findings"][1]["message"]
+    assert (outcome.code, codes(outcome)[0]) == (1, "context-unchecked")
+    assert "of 2 questions, and ended with exit status 0" in outcome.json["findings"][-1]["message"]
     assert not list(tmp_path.glob("*/*.log"))

@@ -70,6 +70,13 @@ def test_an_abort_that_exits_0_is_caught_and_the_other_jobs_go_on(lab):
     assert not list(Path("out/cut").glob("[!.]*"))
 
 
+@pytest.mark.parametrize(("times", "code", "calls"), [(1, 0, 2), (9, 1, 3)])
+def test_a_job_that_silently_loses_its_last_row_is_run_again(lab, times, code, calls):
+    lab.model("m.gguf", loses_end=times)
+    outcome = lab.measure(*ONE, "--json")
+    assert (outcome.code, codes(outcome)[0], len(lab.calls)) == (code, "job-repeated", calls)
+
+
 def test_a_crash_after_the_last_row_is_a_warning(lab):
     lab.model("m.gguf", exit=11)
     outcome = lab.measure(*ONE, "--json")
