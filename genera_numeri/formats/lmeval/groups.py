@@ -97,7 +97,9 @@ def _group_run(
             metrics[name], ways[way] = _joined(parts, way), None
             if figure.stderr is not None and not _stderr_agrees(figure.stderr, parts):
                 message = f"the standard error of {name} of {group} is not its tasks' pooled one"
-                remedy = "Versions before 0.4.2 overstated it. The logged figure is not used."
+                remedy = (
+                    "Early versions of the harness overstated it. The logged figure is not used."
+                )
                 findings.append(
                     warning("group-stderr", message, results.path, figure.line, remedy=remedy)
                 )

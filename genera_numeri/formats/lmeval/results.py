@@ -58,8 +58,7 @@ class Results:
 
     def size(self, task: str) -> int | None:
         """How many questions of the task were asked."""
-        # A run on chosen questions still reports the size of the whole task as effective.
-        sizes = self.get("results", task, "sample_len"), self.get("n-samples", task, "effective")
+        sizes = self.get("n-samples", task, "effective"), self.get("results", task, "sample_len")
         return next((size for size in sizes if type(size) is int and size >= 0), None)
 
     def filters(self, task: str) -> list[str]:

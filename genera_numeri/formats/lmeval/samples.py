@@ -45,7 +45,7 @@ class _Decoder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.attributes: dict[str, str] = {}
-        self._decode = msgspec.json.Decoder(_Row).decode
+        self._decode = msgspec.json.Decoder(_Row, strict=False).decode
 
     def rows(self, batch: Batch) -> list[_Row]:
         rows = []
@@ -82,7 +82,7 @@ class _Decoder:
             bases=(_Row,),
             rename={attribute: name for name, attribute in self.attributes.items()},
         )
-        self._decode = msgspec.json.Decoder(row).decode  # type: ignore[assignment]
+        self._decode = msgspec.json.Decoder(row, strict=False).decode  # type: ignore[assignment]
 
 
 def read_samples(path: Path) -> tuple[Source, Table]:
@@ -127,7 +127,7 @@ def _doc_hash(row: _Row) -> str:
     """As later versions compute it, so that an old log pairs with a new one."""
     if row.doc == _NULL:
         return ""
-    if b"\\u" not in (text := bytes(row.doc)):
+    if b"\\u" not in (text := bytes(row.doc)) and b"\\/" not in text:
         return short_hash(msgspec.json.format(text, indent=2))
     doc = _decoded(row.doc)
     return short_hash(text if doc is None else json.dumps(doc, indent=2, ensure_ascii=False))
@@ -152,31 +152,32 @@ def _generation(row: _Row) -> dict[str, Any] | None:
     )
 
 
-_LIKELIHOODS = msgspec.json.Decoder(list[tuple[float, bool | str]], strict=False)
+_LIKELIHOODS = msgspec.json.Decoder(
+    list[Annotated[list[tuple[float, bool | str]], Meta(min_length=2)]], strict=False
+)
 _TARGET = msgspec.json.Decoder(int | str)
+_INDEXES = {form % n: n for n in range(100) for form in (b"%d", b'"%d"')}
 
 
 def _add_options(table: Table, rows: Sequence[_Row]) -> None:
-    """Stops for good at the first row that does not weigh several options."""
-    for row in rows:
-        try:
-            weighed = _LIKELIHOODS.decode(row.filtered_resps)
-        except (ValueError, msgspec.DecodeError):
-            return
-        if len(weighed) < 2:
-            return
-        table.options.append(len(weighed))
-        table.likelihoods.extend([likelihood for likelihood, _greedy in weighed])
-        table.targets.append(_target(row, len(weighed)))
+    """Adds nothing unless every row weighs several options."""
+    try:
+        weighed = _LIKELIHOODS.decode(b"[%b]" % b",".join([row.filtered_resps for row in rows]))
+    except (ValueError, msgspec.DecodeError):
+        return
+    options = list(map(len, weighed))
+    table.options.extend(options)
+    table.likelihoods.extend([likelihood for own in weighed for likelihood, _greedy in own])
+    for row, count in zip(rows, options, strict=True):
+        index = _INDEXES.get(bytes(row.target), count)
+        table.targets.append(index if index < count else _target(row))
 
 
-def _target(row: _Row, options: int) -> int:
-    """The option that the target seems to name, by number or by text, or -1."""
+def _target(row: _Row) -> int:
+    """The option whose text is the target, or -1."""
     try:
         target = str(_TARGET.decode(row.target)).strip()
     except (ValueError, msgspec.DecodeError):
         return -1
-    if len(target) < 5 and target.isdecimal() and int(target) < options:
-        return int(target)
     texts = [str(request[-1]).strip() for request in _requests(row)]
     return texts.index(target) if texts.count(target) == 1 else -1

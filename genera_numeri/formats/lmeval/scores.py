@@ -30,7 +30,7 @@ SHAPES = {
 """The aggregations that can be recomputed, with the shape of score that each takes."""
 
 _SHARE = re.compile(
-    r"(?:^|_)(?:acc|accuracy|em|exact|f1|mc[12]|math_verify|pass|contains)(?:$|[_@])"
+    r"(?:^|_)(?:acc|accuracy|em|exact|f1|mc[12]|math_verify|pass|pct|contains)(?:$|[_@])"
 )
 _NO_SHARE = re.compile(r"perplexity|ppl|bits_per|bleu|rouge|chrf|^[twc]er$|mcc|brier|_diff|length")
 _LOWER_IS_BETTER = re.compile(r"perplexity|ppl|bits_per|^[twc]er$|brier")

@@ -7,8 +7,9 @@ import hashlib
 import itertools
 import json
 import re
+from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ from genera_numeri.records import Source
 BLOCK_BYTES = limits.MIB
 RESTORE = "Restore the file as it was written, or run the task again."
 
+_BLOCKS_AHEAD = 4
 _OPENING = re.compile(rb"\s*(\[\s*?\n)?([ \t]*)\{[ \t\r]*\n")
 _BETWEEN = re.compile(r"[\s,]*")
 
@@ -93,6 +95,9 @@ class Rows:
             head, blocks = head.replace(b"\r", b"\n"), (b.replace(b"\r", b"\n") for b in blocks)
         if not (start := re.search(DATA_START.encode(), head)):
             raise bad_row("the file holds no JSON rows", self.path, 1)
+        if damaged := re.search(rb'"\s*:', head[: start.start()]):
+            line = head.count(b"\n", 0, damaged.start()) + 1
+            raise bad_row("this is a piece of a row, whose beginning is lost", self.path, line)
         line, head = head.count(b"\n", 0, start.start()) + 1, head[start.start() :]
         rest = itertools.chain([head], blocks)
         opening = _OPENING.match(head)
@@ -110,11 +115,15 @@ class Rows:
             wide = encoding != "utf-8-sig"
             decoder = codecs.getincrementaldecoder(encoding)("replace")
             mark = codecs.BOM_UTF8
+            hashing: deque[Future[None]] = deque()
             while block:
-                hashed = hasher.submit(self._digest.update, block)
+                hashing.append(hasher.submit(self._digest.update, block))
+                # Reading ahead frees the interpreter, so the hasher starts before the parsing does.
+                following = stream.read(BLOCK_BYTES)
                 yield decoder.decode(block).encode() if wide else block.removeprefix(mark)
-                block, mark = stream.read(BLOCK_BYTES), b""
-                hashed.result()
+                block, mark = following, b""
+                if len(hashing) > _BLOCKS_AHEAD:
+                    hashing.popleft().result()
 
     def _check_length(self, length: int, line: int) -> None:
         if length > limits.LINE_BYTES:

@@ -95,11 +95,17 @@ def _check_counts(samples: Samples, results: Results, split: Mapping[str | None,
 def _run(samples: Samples, filter_: str | None, rows: Integers, findings: list[Finding]) -> Run:
     table, results = samples.table, samples.results
     names = dict.fromkeys([*(table.listed or table.scores), *samples.figures(filter_)])
-    metrics = {
-        name: metric
-        for name in names
-        if name in table.scores and (metric := _metric(samples, name, rows, findings))
-    }
+    metrics = {}
+    for name in names:
+        if name in table.scores and (metric := _metric(samples, name, rows, findings)):
+            figure = samples.figures(filter_).get(name)
+            # A finite figure over undefined scores stays, to be refused as a mismatch.
+            if math.isfinite(scores.harness_figure(metric)) or (
+                figure and math.isfinite(figure.value)
+            ):
+                metrics[name] = metric
+            else:
+                findings.append(_undefined(samples, name, metric, rows))
     ids = np.asarray(table.doc_ids)[rows]
     run = Run(
         metrics,
@@ -137,14 +143,15 @@ def _metric(samples: Samples, name: str, rows: Integers, findings: list[Finding]
         message = f"{name} is absent from {counted((~fits).sum(), 'row')}, and covers the others"
         findings.append(warning("score-absent", message, path, lines[~fits].min()))
     metric = scores.metric_of(aggregation, shapes, totals, counts, scores.is_share(task, name))
-    if not math.isfinite(scores.harness_figure(metric)):
-        undefined = lines[~np.isfinite(totals)]
-        message = f"{name} is left out, since its scores give no finite figure"
-        remedy = "Check the model and its precision."
-        line = undefined.min() if len(undefined) else None
-        findings.append(warning("score-undefined", message, path, line, remedy=remedy))
-        return None
     return replace(metric, higher_is_better=scores.higher_is_better(samples.results, task, name))
+
+
+def _undefined(samples: Samples, name: str, metric: Metric, rows: Integers) -> Finding:
+    lines = np.asarray(samples.table.lines)[rows][~np.isfinite(metric.columns[:, 0])]
+    message = f"{name} is left out, since its scores give no finite figure"
+    remedy = "Check the model and its precision."
+    line = lines.min() if len(lines) else None
+    return warning("score-undefined", message, samples.source.path, line, remedy=remedy)
 
 
 def _mismatches(samples: Samples, run: Run) -> Iterator[Finding]:

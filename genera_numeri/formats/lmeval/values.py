@@ -54,7 +54,8 @@ def transcribed(
         findings.append(warning("metric-unchecked", message, results.path, remedy=remedy))
     if undefined:
         message = f"left out, since the figure is no finite number: {listing(undefined)}"
-        findings.append(warning("score-undefined", message, results.path))
+        remedy = "Check the model and its precision, and run the task again."
+        findings.append(warning("score-undefined", message, results.path, remedy=remedy))
     if bare:
         message = f"transcribed, with no paired test, for want of samples: {listing(bare)}"
         remedy = "Restore the samples, or run the harness with --log_samples."

@@ -63,6 +63,12 @@ def test_a_stray_line_is_named(tmp_path):
     )
 
 
+def test_a_row_without_its_beginning_is_no_banner(tmp_path):
+    path = tmp_path / "quiz.jsonl"
+    path.write_text(LINES[5:], encoding="utf-8")
+    assert refusal(path).startswith("/quiz.jsonl:1: this is a piece of a row")
+
+
 def test_a_row_past_the_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "LINE_BYTES", limits.MIB)
     path = write_samples(tmp_path, [row(0), row(1) | {"target": "x" * 3 * limits.MIB}])

@@ -131,6 +131,12 @@ def test_a_nan_score_gives_no_number(tmp_path):
     assert (record.findings[0].code, record.findings[0].line) == ("score-undefined", 2)
 
 
+def test_a_finite_figure_over_nan_scores(tmp_path):
+    results, _ = write_run(tmp_path, [1, 0])
+    write_samples(tmp_path, rows([1.0, math.nan]))
+    assert "(expected nan, found 0.5)" in refusal(results)
+
+
 def test_a_limit_is_partial(tmp_path):
     more = {"n-samples": {"quiz": {"original": 1319, "effective": 2}}, "config": {"limit": 2.0}}
     record = read(write_run(tmp_path, [1, 0], **more)[0])

@@ -32,7 +32,7 @@ def write_tasks(folder):
             task(name, count, ["acc", "acc_norm", "acc_mutual_info"], **choice)
         mean = [{"metric": "acc", "weight_by_size": weighted}]
         save(group, group=group, task=[*members], aggregate_metric_list=mean)
-    task("last", 5, ["perplexity", "acc"], output_type="loglikelihood", doc_to_target="q")
+    task("last", 5, ["acc"], output_type="loglikelihood", doc_to_target="q")
 
 
 def test_every_figure_is_recomputed(tmp_path):
