@@ -18,6 +18,7 @@ from genera_numeri.measure.job import Job
 from genera_numeri.measure.request import Gap, Request
 from genera_numeri.render.rounding import fixed, span
 from genera_numeri.render.table import Table
+from genera_numeri.study.compute import compute
 from genera_numeri.study.study import Study
 from genera_numeri.workflows.result import Block, Result
 
@@ -86,7 +87,7 @@ class Measured(Result):
             blocks.append("Run `verify`: the study fails, so its numbers could not be listed.")
         for reason, keys in (self.beyond_reach or {}).items():
             numbers = f"{counted(len(keys), 'number')} cannot be re-measured"
-            blocks.append(f"{numbers}, since {reason}: {listing(keys, 4)}.")
+            blocks.append(f"{numbers} ({reason}): {listing(keys, 4)}.")
         verdicts = Counter(f.replication.verdict for f in self.figures if f.replication)
         if verdicts:
             blocks.append(f"Verdict: {', '.join(f'{n} {word}' for word, n in verdicts.items())}.")
@@ -131,15 +132,14 @@ def _named(job: Job) -> dict[str, str]:
 
 
 def beyond_reach(study: Study) -> dict[str, list[str]] | None:
-    from genera_numeri.study.compute import compute
-
     try:
         ledger = compute(study).ledger
     except InputError:
         return None
     keys: dict[str, list[str]] = {}
     for key, number in ledger.items():
-        if not number.provenance.remeasurable and not number.pending:
+        # Dates, commits and hashes are no measurements.
+        if isinstance(number.value, int | float) and not number.provenance.remeasurable:
             keys.setdefault(_reason(study, number.provenance), []).append(key)
     return keys
 
@@ -147,7 +147,7 @@ def beyond_reach(study: Study) -> dict[str, list[str]] | None:
 def _reason(study: Study, provenance: Provenance) -> str:
     models, builds = study.config.models, study.config.builds
     if provenance.origin != "recomputed":
-        return f"they are {provenance.origin}, with no raw output"
+        return f"{provenance.origin}, with no raw output"
     if private := [
         name for name in provenance.models if name in models and not models[name].public
     ]:
@@ -156,4 +156,4 @@ def _reason(study: Study, provenance: Provenance) -> str:
         name for name in provenance.builds if name in builds and not builds[name].public
     ]:
         return f"the build {private[0]} is not public"
-    return "the study names no public engine for them"
+    return "the study names no public engine"
