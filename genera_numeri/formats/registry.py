@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import glob
-import importlib
-import importlib.util
 import os
 import re
 from collections.abc import Sequence
@@ -12,24 +10,29 @@ from pathlib import Path
 
 from genera_numeri.files import reading
 from genera_numeri.findings import Finding, InputError, error, gathering, raise_errors
-from genera_numeri.formats import blocks, companions, mixed_order, perplexity
+from genera_numeri.formats import (
+    blocks,
+    companions,
+    job_record,
+    lmeval,
+    mixed_order,
+    perplexity,
+    server,
+    speed,
+)
 from genera_numeri.formats.companions import is_companion
 from genera_numeri.formats.format import Format, Peek
-from genera_numeri.formats.text import decode, encoding_of, stand_in, without_colour
+from genera_numeri.formats.text import decode, encoding_of, read_text, stand_in, without_colour
 from genera_numeri.records import Record
 
 __all__ = ["FORMATS", "detect", "expand", "is_companion", "natural_key", "read"]
 
 
-def _optional(module: str, name: str) -> object:
-    module = f"genera_numeri.formats.{module}"
-    found = importlib.util.find_spec(module)
-    return getattr(importlib.import_module(module), name, None) if found else None
-
-
 FORMATS: tuple[Format, ...] = (
     *perplexity.FORMATS,
-    *(f for m in ("lmeval", "speed", "server") for f in _optional(m, "FORMATS") or ()),  # type: ignore[attr-defined]
+    *lmeval.FORMATS,
+    *speed.FORMATS,
+    *server.FORMATS,
     perplexity.FAILED_START,
 )
 
@@ -38,6 +41,7 @@ _TAIL_BYTES = 32 << 10
 _STRAY_NULS = 8
 """More than this at the start of a file make it binary."""
 _ARCHIVES = (b"\x1f\x8b", b"PK\x03\x04", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh9")
+_DEVICE_BANNER = re.compile(r"\s*ggml_(?:cuda_init|vulkan|metal_\w+): ")
 _LOG_SUFFIXES = (".log", ".out", ".jsonl")
 
 
@@ -103,9 +107,7 @@ def read(paths: Sequence[Path]) -> Record:
                 )
             )
     raise_errors(findings)
-    record = mixed_order.check(formats[0].read(logs))
-    attach = _optional("job_record", "attach")
-    return attach(record) if callable(attach) else record
+    return job_record.attach(mixed_order.check(formats[0].read(logs)))
 
 
 def _logs_among(paths: Sequence[Path]) -> list[Path]:
@@ -137,6 +139,10 @@ def _unknown(path: Path) -> Format:
     if head[1:64:2] and not head[1:64:2].strip(b"\0") and head[:64:2].isascii() and head[0]:
         message = "the file looks like UTF-16 without a byte-order mark"
         raise InputError(error("format-unknown", message, path, remedy="Save it as UTF-8."))
+    if _DEVICE_BANNER.match(decode(head)):
+        message = "the log holds the engine's start-up messages and no result"
+        cut = error("run-cut", message, path, remedy="Name the run's output, or run it again.")
+        raise InputError(speed.abort_in(read_text(path), "before its first result") or cut)
     remedy = (
         "Name the raw output of llama-perplexity, llama-bench, llama-server "
         "or lm-evaluation-harness."

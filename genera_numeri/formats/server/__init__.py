@@ -1,0 +1,9 @@
+"""What llama-server leaves: the responses that a client saved, and its own log."""
+
+from genera_numeri.formats.format import Format
+from genera_numeri.formats.server import log, responses
+
+FORMATS = (
+    Format(responses.NAME, responses.detect, responses.read, responses.group),
+    Format(log.NAME, log.detect, log.read),
+)
