@@ -91,6 +91,8 @@ def main() -> int:
         ours = run(command, options.repeats, codes=(3,))
         plain = ARRAY_PEER if options.rows == "array" else PEER
         peer = run([sys.executable, "-c", plain, path], options.repeats)
+    # An array has no lines to loop over, and its peer holds the whole file in memory.
+    target = None if options.rows == "array" else 1
     return report(
         f"lm-eval samples: {options.mb:,.0f} MB, {count:,} {options.rows} rows",
         [
@@ -98,7 +100,7 @@ def main() -> int:
             Row("read, CPU time", ours.cpu_seconds, "s"),
             Row("plain json, no hash", peer.seconds, "s"),
             Row("plain json, CPU time", peer.cpu_seconds, "s"),
-            Row("speed-up", peer.seconds / ours.seconds, "×", at_least=1),
+            Row("speed-up", peer.seconds / ours.seconds, "×", at_least=target),
             Row("peak memory", ours.peak_mb, "MB", at_most=300),
         ],
     )

@@ -12,6 +12,26 @@ from genera_numeri.stats.aggregations import score
 from tests.conftest import need
 from tests.formats.lmeval.logs import codes, read
 
+# The command line would first index thousands of built-in tasks.
+EVALUATE = """
+from lm_eval import simple_evaluate
+from lm_eval.loggers import EvaluationTracker
+from lm_eval.tasks import TaskManager
+
+tracker = EvaluationTracker(output_path="out")
+results = simple_evaluate(
+    "dummy",
+    tasks=["sized", "plain", "last"],
+    task_manager=TaskManager(include_path=".", include_defaults=False),
+    evaluation_tracker=tracker,
+    bootstrap_iters=10,
+)
+samples = results.pop("samples")
+tracker.save_results_aggregated(results, samples)
+for task, rows in samples.items():
+    tracker.save_results_samples(task, rows)
+"""
+
 
 def write_tasks(folder):
     def save(name, **config):
@@ -32,14 +52,13 @@ def write_tasks(folder):
             task(name, count, ["acc", "acc_norm", "acc_mutual_info"], **choice)
         mean = [{"metric": "acc", "weight_by_size": weighted}]
         save(group, group=group, task=[*members], aggregate_metric_list=mean)
-    task("last", 5, ["acc"], output_type="loglikelihood", doc_to_target="q")
+    task("last", 5, ["perplexity", "acc"], output_type="loglikelihood", doc_to_target="q")
 
 
 def test_every_figure_is_recomputed(tmp_path):
     need(importlib.util.find_spec("lm_eval"), "needs lm_eval")
     write_tasks(tmp_path)
-    command = [sys.executable, "-m", "lm_eval", "--model", "dummy", "--tasks", "sized,plain,last"]
-    command += ["--include_path", tmp_path, "--log_samples", "--output_path", tmp_path / "out"]
+    command = [sys.executable, "-c", EVALUATE]
     offline = {"HF_HOME": str(tmp_path / "hf"), "HF_HUB_OFFLINE": "1", "DISABLE_MULTIPROC": "1"}
     subprocess.run(command, check=True, cwd=tmp_path, env=os.environ | offline)
     path = next(tmp_path.rglob("results_*.json"))
