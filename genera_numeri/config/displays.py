@@ -2,12 +2,88 @@
 
 from __future__ import annotations
 
-from genera_numeri.config.section import Section
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+import msgspec
+
+from genera_numeri.config.section import Digits, Section
+
+Names = Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
+Pairs = Annotated[tuple[tuple[str, str], ...], msgspec.Meta(min_length=1)]
+MODEL = "{model}"
+
+_TABLE_FIELDS = {
+    "scores": ("benches", "models", "columns"),
+    "pairs": ("benches", "models", "pairs", "family", "values"),
+    "subjects": ("bench", "models"),
+    "speeds": ("benches", "models", "values"),
+    "builds": (),
+    "readings": ("benches", "models"),
+}
+_FIGURE_FIELDS = {
+    "size": ("bench", "models", "x", "y"),
+    "forest": ("benches", "models", "pairs", "family"),
+    "heatmap": ("routing",),
+}
+
+
+class Column(Section):
+    """One number for each model."""
+
+    key: str
+    """A ledger key in which `{model}` stands for the model's name."""
+    label: str | None = None
+    digits: Digits | None = None
+    sign: bool = False
 
 
 class TableSettings(Section):
-    pass
+    kind: Literal["scores", "pairs", "subjects", "speeds", "builds", "readings"] = "scores"
+    title: str | None = None
+    bench: str | None = None
+    benches: tuple[str, ...] | None = None
+    models: Names | None = None
+    columns: tuple[str | Column, ...] | None = None
+    pairs: Pairs | None = None
+    family: str | None = None
+    values: Names | None = None
+
+    def __post_init__(self) -> None:
+        _check_fields(self, _TABLE_FIELDS)
+        if self.kind == "subjects" and self.bench is None:
+            raise ValueError("the kind 'subjects' needs `bench`")
 
 
 class FigureSettings(Section):
-    pass
+    kind: Literal["size", "forest", "heatmap"]
+    title: str | None = None
+    bench: str | None = None
+    benches: Names | None = None
+    models: Names | None = None
+    x: str | Column | None = None
+    y: str | Column | None = None
+    pairs: Pairs | None = None
+    family: str | None = None
+    routing: str | None = None
+
+    def __post_init__(self) -> None:
+        _check_fields(self, _FIGURE_FIELDS)
+        if self.kind == "size" and (self.bench is None) == (self.y is None):
+            raise ValueError("the kind 'size' needs one of `bench` and `y`")
+        if self.kind == "heatmap" and self.routing is None:
+            raise ValueError("the kind 'heatmap' needs `routing`")
+
+
+def _check_fields(
+    settings: TableSettings | FigureSettings, fields: Mapping[str, tuple[str, ...]]
+) -> None:
+    """A field that would be ignored is a mistake."""
+    taken = ("title", *fields[settings.kind])
+    for name in settings.__struct_fields__:
+        if name not in ("kind", *taken) and getattr(settings, name) is not None:
+            raise ValueError(
+                f"the kind {settings.kind!r} has no field `{name}`; it has {', '.join(taken)}"
+            )
+    if sum(given is not None for given in (settings.models, settings.pairs, settings.family)) > 1:
+        raise ValueError("give only one of `models`, `pairs` and `family`")

@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from genera_numeri.render.rounding import MISSING, shown
+from genera_numeri.render.displays.cells import Cells
 from genera_numeri.render.table import Table
 from genera_numeri.study.compute import Computation
 from genera_numeri.study.scores import metrics_of
 from genera_numeri.study.study import Study
 
 
-def subject_table(study: Study, computation: Computation, name: str) -> Table:
+def subject_table(
+    study: Study, computation: Computation, name: str, models: Sequence[str] | None = None
+) -> Table:
     """One row a subject and a last one for the whole bench, which must have subjects."""
-    bench, ledger = computation.benches[name], computation.ledger
-    metric = metrics_of(study, bench)[0]
+    bench, cells = computation.benches[name], Cells(computation.ledger)
+    metric, models = metrics_of(study, bench)[0], models or list(bench.provenance)
 
     def row(label: str, prefix: str) -> list[str]:
-        keys = [f"{prefix}.n", *(f"{prefix}.{model}.{metric}" for model in bench.provenance)]
-        return [label, *(shown(ledger[key]) if key in ledger else MISSING for key in keys)]
+        scores = (cells.of_run(f"{prefix}.{model}.{metric}", bench, model) for model in models)
+        return [label, cells.text(f"{prefix}.n"), *scores]
 
     subjects = [] if bench.subjects is None else np.unique(bench.subjects).tolist()
     rows = [row(subject.replace("_", " "), f"{name}.subject.{subject}") for subject in subjects]
-    return Table(["Subject", "n", *map(study.label, bench.provenance)], [*rows, row("All", name)])
+    return cells.table(["Subject", "n", *map(study.label, models)], [*rows, row("All", name)])

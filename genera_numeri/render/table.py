@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from genera_numeri.render import escape
 from genera_numeri.render.rounding import MISSING
 
-_NUMERIC = re.compile(r"[-+−]?\d[-+−\d.,e%×±/ ]*(?:to [-+−\d.e]+)?|\[?pending\]?|–|")
+CROSS_BUILD = "†"
+"""Follows a figure that is set against one of another build."""
+
+_NUMERIC = re.compile(r"[-+−]?\d[-+−\d.,e%×±/ ]*(?:to [-+−\d.e]+)?†?|\[?pending\]?†?|–|")
+_POWER = re.compile(r"(\d(?:\.\d+)?)e(-\d+)")
 
 
 @dataclass(frozen=True)
@@ -17,6 +21,10 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     title: str | None = None
+    notes: Sequence[str] = ()
+    """Short lines under the table."""
+    warnings: Sequence[str] = ()
+    """For the author: in LaTeX, each is a `% WARNING` line."""
 
     @property
     def numeric(self) -> list[bool]:
@@ -29,14 +37,14 @@ class Table:
     def without_empty_columns(self) -> Table:
         kept = [i for i in range(len(self.header)) if any(row[i] != MISSING for row in self.rows)]
         header, *rows = ([row[i] for i in kept] for row in (self.header, *self.rows))
-        return Table(header, rows, self.title) if self.rows else self
+        return replace(self, header=header, rows=rows) if self.rows else self
 
     def terminal(self) -> str:
         """Never wrapped or cut, since half a number is a wrong number."""
         header, *rows = ("  ".join(row).rstrip() for row in self._padded(escape.terminal))
         rule = "-" * max(map(len, (header, *rows)))
         title = [escape.terminal(self.title)] if self.title else []
-        return "\n".join([*title, header, rule, *rows])
+        return "\n".join([*title, header, rule, *rows, *map(escape.terminal, self.notes)])
 
     def markdown(self) -> str:
         header, *rows = self._padded(escape.markdown)
@@ -45,15 +53,21 @@ class Table:
             for cell, right in zip(header, self.numeric, strict=True)
         ]
         title = [f"**{escape.markdown(self.title)}**", ""] if self.title else []
-        return "\n".join(title + [f"| {' | '.join(row)} |" for row in (header, rule, *rows)])
+        body = [f"| {' | '.join(row)} |" for row in (header, rule, *rows)]
+        notes = ["", escape.markdown(" ".join(self.notes))] if self.notes else []
+        return "\n".join(title + body + notes)
 
     def latex(self) -> str:
         """A booktabs `tabular`."""
-        header, *rows = (" & ".join(row) + r" \\" for row in self._padded(_latex_cell))
+        header, *rows = (" & ".join(row) + r" \\" for row in self._padded(latex_cell))
         columns = "".join("r" if right else "l" for right in self.numeric)
-        title = [f"% {escape.latex_comment(self.title)}"] if self.title else []
         start = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule"]
-        return "\n".join([*title, *start, *rows, r"\bottomrule", r"\end{tabular}"])
+        notes = [
+            rf"\multicolumn{{{len(columns)}}}{{l}}{{\footnotesize {escape.latex(note)}}} \\"
+            for note in self.notes
+        ]
+        comments = latex_comments(self.title, self.warnings)
+        return "\n".join([*comments, *start, *rows, r"\bottomrule", *notes, r"\end{tabular}"])
 
     def tsv(self) -> str:
         return "\n".join("\t".join(map(escape.tsv, row)) for row in (self.header, *self.rows))
@@ -71,6 +85,15 @@ class Table:
         ]
 
 
-def _latex_cell(cell: str) -> str:
-    """A hyphen that is a sign becomes a minus."""
+def latex_comments(title: str | None, warnings: Sequence[str]) -> list[str]:
+    lines = [*([title] if title else []), *(f"WARNING {warning}" for warning in warnings)]
+    return [f"% {escape.latex_comment(line)}" for line in lines]
+
+
+def latex_cell(cell: str) -> str:
+    """A hyphen that is a sign becomes a minus, and a mark leaves the digits aligned."""
+    if cell.endswith(CROSS_BUILD):
+        return latex_cell(cell.rstrip(CROSS_BUILD)) + r"\rlap{\ensuremath{^\dagger}}"
+    if power := _POWER.fullmatch(cell):
+        return rf"\ensuremath{{{power[1]}\times10^{{{power[2]}}}}}"
     return escape.latex(re.sub(r"(?:^|(?<= ))-(?=\d)", "−", cell))

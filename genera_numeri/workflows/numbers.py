@@ -17,7 +17,7 @@ from genera_numeri.study.readings import fresh_file_times
 from genera_numeri.study.register import fresh_extract
 from genera_numeri.study.study import open_study
 from genera_numeri.study.weights import refresh_manifest
-from genera_numeri.workflows.outputs import out_files, out_folder, write_inside
+from genera_numeri.workflows.outputs import out_files, out_folder, spare_own_sections, write_inside
 from genera_numeri.workflows.result import Block, Result
 
 
@@ -63,6 +63,7 @@ def regenerate(
     """Write everything or, if a number could not be made, nothing."""
     environ = os.environ if environ is None else environ
     study = open_study(folder, environ)
+    spare_own_sections(study)
     place, manifest, findings = refresh_manifest(study, rehash=hash_models, progress=progress)
     raise_errors(findings)
     kept = ({place: manifest} if manifest else {}) | fresh_extract(study) | fresh_file_times(study)

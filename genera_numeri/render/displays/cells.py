@@ -1,0 +1,75 @@
+"""Numbers of the ledger as the cells of one table or figure."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from genera_numeri.findings import listing
+from genera_numeri.ledger import Ledger
+from genera_numeri.render.rounding import MISSING, PENDING, shown
+from genera_numeri.render.table import CROSS_BUILD, Table
+from genera_numeri.study.benches import BenchData
+
+CROSS_BUILD_NOTE = f"{CROSS_BUILD} Compared across builds."
+
+
+@dataclass
+class Cells:
+    """Remembers which of the cells that it gave out are pending or cross-build."""
+
+    ledger: Ledger
+    pending: dict[str, None] = field(default_factory=dict)
+    crossing: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+    def value(self, key: str) -> float | None:
+        """None for a number that is absent, pending or a text."""
+        value = self.ledger[key].value if key in self.ledger else None
+        return None if value is None or isinstance(value, str) else value
+
+    def text(self, key: str, digits: int | None = None, *, sign: bool = False) -> str:
+        if key not in self.ledger:
+            return MISSING
+        number = self.ledger[key]
+        if number.pending:
+            self.pending[key] = None
+        return shown(number, digits, sign=sign) + self._mark(key, number.provenance.builds)
+
+    def interval(self, stem: str, *, sign: bool = False) -> str:
+        """From the keys that end in `lo` and `hi`."""
+        low, high = (self.text(stem + end, sign=sign) for end in ("lo", "hi"))
+        if self.value(stem + "lo") is None:
+            return low
+        return f"{low.removesuffix(CROSS_BUILD)} to {high}"
+
+    def of_run(self, key: str, bench: BenchData, model: str) -> str:
+        """A score beside those of other models: marked too when its build is not theirs."""
+        if model in bench.settings.pending:
+            self.pending[key] = None
+            return PENDING
+        text = self.text(key)
+        if text == MISSING or text.endswith(CROSS_BUILD) or model not in bench.provenance:
+            return text
+        anchor = bench.reference or next(iter(bench.provenance))
+        builds = {*bench.provenance[anchor].builds, *bench.provenance[model].builds}
+        return text + self._mark(key, tuple(sorted(builds)))
+
+    @property
+    def notes(self) -> list[str]:
+        return [CROSS_BUILD_NOTE] if self.crossing else []
+
+    @property
+    def warnings(self) -> list[str]:
+        causes = {"pending": list(self.pending)}
+        for key, builds in self.crossing.items():
+            causes.setdefault(f"cross-build ({', '.join(builds)})", []).append(key)
+        return [f"{cause}: {listing(keys)}" for cause, keys in causes.items() if keys]
+
+    def table(self, header: Sequence[str], rows: Sequence[Sequence[str]], *notes: str) -> Table:
+        return Table(header, rows, None, [*notes, *self.notes], self.warnings)
+
+    def _mark(self, key: str, builds: tuple[str, ...]) -> str:
+        if len(builds) < 2:
+            return ""
+        self.crossing[key] = builds
+        return CROSS_BUILD
