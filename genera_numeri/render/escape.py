@@ -22,6 +22,7 @@ _LATEX = str.maketrans(
         "−": r"\ensuremath{-}",
         "×": r"\ensuremath{\times}",
         "±": r"\ensuremath{\pm}",
+        "†": r"\ensuremath{^\dagger}",
         "Δ": r"\ensuremath{\Delta}",
         "→": r"\ensuremath{\rightarrow}",
         "≤": r"\ensuremath{\leq}",
