@@ -20,7 +20,17 @@ from genera_numeri.findings import (
 from genera_numeri.ledger import Ledger, Macro, Number
 from genera_numeri.records import Source
 from genera_numeri.stats.bootstrap import stream_drift
-from genera_numeri.study import builds, declared, families, readings, replay, scores, weights
+from genera_numeri.study import (
+    builds,
+    declared,
+    families,
+    readings,
+    replay,
+    routing,
+    scores,
+    translations,
+    weights,
+)
 from genera_numeri.study.benches import BenchData, Logs, load_bench
 from genera_numeri.study.macros import add_declared_macros, automatic_macros, check_claims
 from genera_numeri.study.part import Part
@@ -31,6 +41,8 @@ STUDY_PARTS: tuple[Callable[[Study], Part], ...] = (
     builds.numbers,
     declared.numbers,
     replay.numbers,
+    translations.numbers,
+    routing.numbers,
     lambda study: weights.numbers(study, study.unwritten.get(weights.manifest_path(study))),
 )
 

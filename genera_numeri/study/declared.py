@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
 
+from genera_numeri.config.section import Scalar
 from genera_numeri.config.sources import ValueSource
 from genera_numeri.findings import Finding, InputError, counted, error, gathering, listing
 from genera_numeri.formats.numerals import parse_numeral
@@ -111,7 +112,11 @@ def _from_table(study: Study, source: ValueSource, file: str) -> tuple[float, st
     text = study.read(study.path(file))
     names = [name for name in (source.column, source.weights) if name]
     table = read_columns(text, [*names, *source.where], source.pointer)
-    rows = [row for row in table.rows if _selected(table, row, len(names), source)]
+    rows = [
+        row
+        for row in table.rows
+        if is_selected(table, row, len(names), source.where, source.decimal)
+    ]
     chosen = listing(f"{column} = {wanted}" for column, wanted in source.where.items())
     what = (source.column or source.pointer or "the file") + (f" where {chosen}" if chosen else "")
     if not rows or (len(rows) > 1 and not source.reduce):
@@ -143,14 +148,17 @@ def _from_table(study: Study, source: ValueSource, file: str) -> tuple[float, st
     return mean, f"{method}, weighted by {source.weights}", provenance
 
 
-def _selected(table: Columns, row: Row, first: int, source: ValueSource) -> bool:
-    for column, wanted in enumerate(source.where.values(), first):
+def is_selected(
+    table: Columns, row: Row, first: int, where: Mapping[str, Scalar], decimal: str | None
+) -> bool:
+    """Whether a row meets `where`, whose columns start at `first`."""
+    for column, wanted in enumerate(where.values(), first):
         if isinstance(wanted, bool):
             same = row.cells[column].lower() == str(wanted).lower()
         elif isinstance(wanted, str):
             same = row.cells[column] == wanted
         else:
-            same = table.number(row, column, source.decimal) == wanted
+            same = table.number(row, column, decimal) == wanted
         if not same:
             return False
     return True
