@@ -89,10 +89,10 @@ class Bench(Section):
     pairs: tuple[tuple[str, str], ...] = ()
     margin: Points | None = None
     max_loss: Points | None = None
-    select: dict[str, Scalar] = {}
-    """Keeps the rows of a speed table that have these settings."""
-    requests: dict[str, Positive] = {}
-    """Splits one server log into named parts, in order, by their counts of requests."""
+    select: dict[str, Scalar | dict[str, Scalar]] = {}
+    """Keeps the rows of a speed table that have these settings. A table is for one model."""
+    requests: dict[str, Positive | dict[str, Positive]] = {}
+    """Splits a server log into named parts, in order, by counts. A table is for one model."""
     run: RunSettings | None = None
 
 

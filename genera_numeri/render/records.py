@@ -11,7 +11,9 @@ from genera_numeri.render.rounding import MISSING, fixed, span
 from genera_numeri.render.table import Table
 from genera_numeri.stats.estimate import Estimate, estimate
 from genera_numeri.study.figures import digits_of
+from genera_numeri.study.value_names import varying
 
+_IN_THE_NAME = ("n_prompt", "n_gen", "n_depth")
 SCORE_HEADER = ("Score", "Right", "n", "95 % interval")
 
 
@@ -85,7 +87,7 @@ def record_json(record: Record) -> dict[str, Any]:
         "build": record.build,
         "files": [{"path": str(source.path), "sha256": source.sha256} for source in record.sources],
         "runs": [_run_json(run) for run in record.runs],
-        "values": [_value_json(value) for value in record.values],
+        "values": [value_json(value) for value in record.values],
     }
 
 
@@ -102,7 +104,7 @@ def _run_json(run: Run) -> dict[str, Any]:
     }
 
 
-def _value_json(value: Value) -> dict[str, Any]:
+def value_json(value: Value) -> dict[str, Any]:
     return {
         "name": value.name,
         "value": value.value,
@@ -122,11 +124,13 @@ def _figure(value: float | None) -> str:
 
 
 def _own_settings(values: tuple[Value, ...]) -> list[str]:
-    """For each value, the settings that are not the same in all of them."""
+    """For each value, its task and filter, or else the settings that tell it from the others."""
     names = dict.fromkeys(name for value in values for name in value.settings)
-    varying = [name for name in names if len({value.settings.get(name) for value in values}) > 1]
+    shown = varying(values, (name for name in names if name not in _IN_THE_NAME))
+    if "task" in names:
+        shown = ["task", *varying(values, ["filter"])]
     return [
-        " ".join(f"{name}={value.settings[name]}" for name in varying if name in value.settings)
+        " ".join(f"{name}={value.settings[name]}" for name in shown if name in value.settings)
         or MISSING
         for value in values
     ]

@@ -29,6 +29,7 @@ from genera_numeri.study import (
     routing,
     scores,
     translations,
+    values,
     weights,
 )
 from genera_numeri.study.benches import BenchData, Logs, load_bench
@@ -36,7 +37,7 @@ from genera_numeri.study.macros import add_declared_macros, automatic_macros, ch
 from genera_numeri.study.part import Part
 from genera_numeri.study.study import Study
 
-BENCH_PARTS: tuple[Callable[[Study, BenchData], Part], ...] = (scores.numbers,)
+BENCH_PARTS: tuple[Callable[[Study, BenchData], Part], ...] = (scores.numbers, values.numbers)
 STUDY_PARTS: tuple[Callable[[Study], Part], ...] = (
     builds.numbers,
     declared.numbers,

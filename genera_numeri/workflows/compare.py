@@ -20,15 +20,18 @@ from genera_numeri.findings import (
     warning,
 )
 from genera_numeri.formats.answer_key import AnswerKey, check_key, read_key
+from genera_numeri.formats.blocks import UNPROVED
 from genera_numeri.records import Record, Run
 from genera_numeri.render.comparison import BenchResult, PairResult
 from genera_numeri.render.rounding import span
+from genera_numeri.render.value_comparison import ValuesResult
 from genera_numeri.stats.bootstrap import Resampling, stream_drift
 from genera_numeri.stats.mcnemar import holm
 from genera_numeri.study.analysis import analyse
 from genera_numeri.study.pairing import aligned, check_pairing, proof
 from genera_numeri.workflows.arguments import Argument, records_of, short_names
-from genera_numeri.workflows.matching import Selection, matched_runs
+from genera_numeri.workflows.compare_values import compare_values, value_failures
+from genera_numeri.workflows.matching import Selection, match
 from genera_numeri.workflows.result import Block, Result
 
 
@@ -36,12 +39,18 @@ from genera_numeri.workflows.result import Block, Result
 class Comparison(Result):
     benches: tuple[BenchResult, ...] = ()
     """One for each set of questions that every argument holds."""
+    values: tuple[ValuesResult, ...] = ()
+    """One for each set of figures without per-question rows, such as speeds."""
 
     def details(self) -> dict[str, Any]:
-        return {"benches": [bench.to_json() for bench in self.benches]}
+        return {
+            "benches": [bench.to_json() for bench in self.benches],
+            "values": [values.to_json() for values in self.values],
+        }
 
     def blocks(self) -> list[Block]:
         blocks = [block for bench in self.benches for block in bench.blocks()]
+        blocks += (block for values in self.values for block in values.blocks())
         return blocks + [f"Signature: {bench.signature}" for bench in self.benches[:1]]
 
 
@@ -81,20 +90,30 @@ def compare(
         for name, argument in zip(short_names(arguments), arguments, strict=True)
     }
     raise_errors(findings)
-    matched = matched_runs(records, Selection(task, filter, metric), findings)
-    benches = []
-    for name, runs in matched.items():
+    matched = match(records, Selection(task, filter, metric), findings)
+    benches, values = [], []
+    for name, sets in matched.values.items():
+        with gathering(findings):
+            values.append(compare_values(name, sets, metric, (margin, max_loss), findings))
+    for name, runs in matched.runs.items():
         with gathering(findings):
             benches.append(_bench(name, runs, options, findings))
     raise_errors(findings)
     findings += _cross_build(records)
     findings += (finding for bench in benches for finding in _failures(bench))
+    findings += (finding for own in values for finding in value_failures(own))
     pairs = [pair for bench in benches for pair in bench.pairs]
     asked = [p.verdict for p in pairs if margin] + [p.gate for p in pairs if max_loss is not None]
+    asked += (verdict for own in values for p in own.pairs for verdict in p.verdicts.values())
     settled = all(verdict and verdict.word != "inconclusive" for verdict in asked)
-    whole = bool(answers) or all(run.whole for runs in matched.values() for run in runs.values())
+    whole = bool(answers) or all(
+        run.whole for runs in matched.runs.values() for run in runs.values()
+    )
+    if values and not answers and any(finding.code == UNPROVED for finding in findings):
+        whole = False
     return Comparison(
         benches=tuple(benches),
+        values=tuple(values),
         findings=tuple(findings),
         established=settled and whole,
         folder=Path.cwd(),
@@ -163,9 +182,18 @@ def _metric(runs: Mapping[str, Run], asked: str | None) -> str:
 
 
 def _cross_build(records: Mapping[str, Mapping[str, Record]]) -> Iterator[Finding]:
-    builds = {name: r.build for name, own in records.items() for r in own.values() if r.build}
-    if len({build[:7] for build in builds.values()}) > 1:
-        each = listing(f"{name} on {build}" for name, build in builds.items())
+    builds = dict.fromkeys(
+        (name, build)
+        for name, own in records.items()
+        for record in own.values()
+        for build in (
+            record.build,
+            *(v.settings.get("build_commit") for v in record.values if not record.build),
+        )
+        if build
+    )
+    if len({build[:7] for _, build in builds}) > 1:
+        each = listing(f"{name} on {build}" for name, build in builds)
         remedy = "A build can move results about as much as a quantization does."
         yield warning("cross-build", f"the runs come from different builds: {each}", remedy=remedy)
 
