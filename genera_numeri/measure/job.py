@@ -93,6 +93,11 @@ class Job:
         return names
 
 
+def base_stem(bench: str) -> str:
+    """The name of the job that makes the KL base of a bench."""
+    return f"{plain_name(bench)}-base"
+
+
 def plain_name(text: str) -> str:
     """One harmless part of a path: never hidden, never a flag, never a way up."""
     return re.sub(r"[^\w.+-]|^[.-]|^$", "_", text, flags=re.ASCII)[-120:].lstrip(".-") or "_"

@@ -12,7 +12,7 @@ from genera_numeri.formats.job_record import QUESTION_SUITES
 from genera_numeri.formats.weights import shard_paths
 from genera_numeri.measure import allowed, harness, served
 from genera_numeri.measure.engine import BENCH, PERPLEXITY, SERVER, Engine
-from genera_numeri.measure.job import Job, Subject, Word, Workload, plain_name
+from genera_numeri.measure.job import Job, Subject, Word, Workload, base_stem, plain_name
 from genera_numeri.measure.profiles import Profile
 from genera_numeri.measure.sizing import Sizer
 
@@ -125,7 +125,7 @@ class Planner:
 
     def _divergences(self, workload: Workload) -> Iterator[Job]:
         assert workload.reference is not None
-        stem = f"{plain_name(workload.name)}-base"
+        stem = base_stem(workload.name)
         # Without --kl-divergence the engine writes this file, so only a new one is ever named.
         job = self._perplexity(workload, workload.reference, "--kl-divergence-base", f"{stem}.kld")
         base = replace(job, suite="kl-base", stem=stem)

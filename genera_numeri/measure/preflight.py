@@ -37,13 +37,22 @@ def check_files(
         if any(job.suite == "generative" for job in jobs):
             harness.installed()
     total, done, found = sum(file.stat().st_size for file in files), 0, {}
-    for file in files:
+
+    def advance(size: int) -> None:
+        nonlocal done
+        done += size
         progress(done, total)
+
+    for file in files:
         with gathering(findings):
             if file in weights:
                 findings += _doubts(file)
-            found[file] = hashes.of(file).sha256
-            done += hashes.of(file).bytes
+            found[file] = hashes.of(file, advance).sha256
+    return findings + _mismatches(found, selection, strict)
+
+
+def _mismatches(found: dict[Path, str], selection: Selection, strict: bool) -> list[Finding]:
+    findings = []
     for (model, file), expected in selection.model_hashes.items():
         if found.get(file, expected) != expected:
             findings.append(_other_model(model, file, expected, found[file], strict))

@@ -43,9 +43,9 @@ class Hashes:
     def __init__(self) -> None:
         self._known: dict[Path, tuple[Hashed, int]] = {}
 
-    def of(self, path: Path) -> Hashed:
+    def of(self, path: Path, advance: Callable[[int], None] | None = None) -> Hashed:
         if path not in self._known:
-            sha256, status = sha256_of(path), path.stat()
+            sha256, status = sha256_of(path, advance), path.stat()
             self._known[path] = Hashed(path.name, status.st_size, sha256), status.st_mtime_ns
         return self._known[path][0]
 

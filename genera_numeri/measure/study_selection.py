@@ -15,7 +15,7 @@ from genera_numeri.findings import did_you_mean, gathering, listing, raise_error
 from genera_numeri.formats.job_record import QUESTION_SUITES
 from genera_numeri.formats.registry import natural_key
 from genera_numeri.measure import allowed, harness
-from genera_numeri.measure.job import Subject, Workload, plain_name
+from genera_numeri.measure.job import Subject, Workload, base_stem, plain_name
 from genera_numeri.measure.request import Gap, Request, Selection, name_and_file
 from genera_numeri.measure.selection import overridden, suite_of, usage
 from genera_numeri.study.study import Study
@@ -41,22 +41,15 @@ def select_from_study(study: Study, request: Request) -> Selection:
                     study.error("bench-unmeasurable", message, "benches", name, remedy=remedy)
                 )
             continue
-        subjects = []
-        for model in study.bench_models(name):
-            if models and model not in models:
-                continue
-            subject = _subject(study, request, model, models.get(model))
-            if subject and (models or request.dry_run or subject.file.exists()):
-                subjects.append(subject)
-            else:
-                reason = f"{subject.file.name} is not here" if subject else "it names no file"
-                public = study.config.models[model].public and subject is not None
-                selection.gaps.append(Gap(name, model, reason, public))
-        if subjects:
-            reference = _reference(study, request, workload, models, selection)
-            selection.workloads.append(
-                replace(workload, subjects=tuple(subjects), reference=reference)
+        subjects = _subjects(study, request, name, models, selection)
+        reference = _reference(study, request, workload, models, selection) if subjects else None
+        if reference and not (benches or _base_at_hand(reference, name, request)):
+            reason = f"{reference.file.name} is not here to make the KL base"
+            selection.gaps.append(
+                Gap(name, None, reason, study.config.models[reference.name].public)
             )
+        elif subjects:
+            selection.workloads.append(replace(workload, subjects=subjects, reference=reference))
     _note_models(study, selection)
     raise_errors(selection.findings)
     return selection
@@ -180,6 +173,28 @@ def _input_problem(suite: str, count: int, task: str) -> allowed.Problem | None:
     if count > most:
         return f"the {suite} suite takes {'one' if most else 'no'} input", "Correct `inputs`."
     return None
+
+
+def _subjects(
+    study: Study, request: Request, name: str, models: dict[str, Path | None], selection: Selection
+) -> tuple[Subject, ...]:
+    subjects = []
+    for model in study.bench_models(name):
+        if models and model not in models:
+            continue
+        subject = _subject(study, request, model, models.get(model))
+        if subject and (models or request.dry_run or subject.file.exists()):
+            subjects.append(subject)
+        else:
+            reason = f"{subject.file.name} is not here" if subject else "it names no file"
+            public = study.config.models[model].public and subject is not None
+            selection.gaps.append(Gap(name, model, reason, public))
+    return tuple(subjects)
+
+
+def _base_at_hand(reference: Subject, bench: str, request: Request) -> bool:
+    base = request.out / reference.folder / f"{base_stem(bench)}.kld"
+    return request.dry_run or reference.file.exists() or base.exists()
 
 
 def _subject(study: Study, request: Request, name: str, given: Path | None) -> Subject | None:

@@ -11,7 +11,6 @@ import msgspec
 
 from genera_numeri.findings import InputError, counted, listing
 from genera_numeri.formats.job_record import Device
-from genera_numeri.ledger import Provenance
 from genera_numeri.measure.comparison import Figure
 from genera_numeri.measure.engine import Engine
 from genera_numeri.measure.job import Job
@@ -20,6 +19,7 @@ from genera_numeri.render.rounding import fixed, span
 from genera_numeri.render.table import Table
 from genera_numeri.study.compute import compute
 from genera_numeri.study.study import Study
+from genera_numeri.workflows.remeasuring import remeasuring
 from genera_numeri.workflows.result import Block, Result
 
 _VALUES_SHOWN = 4
@@ -139,21 +139,7 @@ def beyond_reach(study: Study) -> dict[str, list[str]] | None:
     keys: dict[str, list[str]] = {}
     for key, number in ledger.items():
         # Dates, commits and hashes are no measurements.
-        if isinstance(number.value, int | float) and not number.provenance.remeasurable:
-            keys.setdefault(_reason(study, number.provenance), []).append(key)
+        if isinstance(number.value, int | float):
+            for obstacle in remeasuring(study, number.provenance).obstacles[:1]:
+                keys.setdefault(obstacle, []).append(key)
     return keys
-
-
-def _reason(study: Study, provenance: Provenance) -> str:
-    models, builds = study.config.models, study.config.builds
-    if provenance.origin != "recomputed":
-        return f"{provenance.origin}, with no raw output"
-    if private := [
-        name for name in provenance.models if name in models and not models[name].public
-    ]:
-        return f"the file of {private[0]} is not public"
-    if private := [
-        name for name in provenance.builds if name in builds and not builds[name].public
-    ]:
-        return f"the build {private[0]} is not public"
-    return "the study names no public engine"

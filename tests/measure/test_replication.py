@@ -29,7 +29,8 @@ def test_a_repeat_is_identical_and_lists_what_nobody_can_repeat(lab):
     assert (outcome.code, codes(outcome)) == (0, [])
     assert verdicts(outcome) == {("quiz", "big"): "identical", ("quiz", "small"): "identical"}
     reach = {group["reason"]: group["keys"] for group in outcome.json["not_remeasurable"]}
-    assert "quiz.small.acc" in reach["the file of small is not public"]
+    (reason,) = (reason for reason, keys in reach.items() if "quiz.small.acc" in keys)
+    assert reason.startswith("the file of small is not public")
     assert not any("quiz.big.acc" in keys for keys in reach.values())
     assert lab.measure().out.endswith("Verdict: 2 identical.\n")
 

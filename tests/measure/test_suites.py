@@ -58,6 +58,18 @@ def test_a_base_from_elsewhere_serves_without_the_reference_unless_it_changed(la
     assert lab.measure("--model", "small").code == 0
 
 
+def test_kl_without_its_reference_is_left_out_by_name(lab, kl):
+    Path("big.gguf").unlink()
+    assert "big.gguf is not here to make the KL base" in lab.measure().err
+
+
+def test_a_perplexity_run_with_no_study(lab):
+    Path("t.txt").write_text("Some text.")
+    words = ("--model", lab.model("m.gguf"), "--bench", "t.txt", "--json")
+    assert lab.measure(*words).code == 2
+    assert figures(lab.measure(*words, "--suite", "perplexity"))["m", "ppl"] == 9.7419
+
+
 def test_a_base_without_a_record_is_never_overwritten(lab, kl):
     Path("out/big").mkdir(parents=True)
     Path("out/big/kl-base.kld").write_text("mine")
