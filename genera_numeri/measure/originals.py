@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from genera_numeri.bundle.paths import CHECKSUMS
 from genera_numeri.findings import InputError, error, warning
 from genera_numeri.formats import registry
 from genera_numeri.formats.job_record import jobs_among
@@ -33,7 +34,8 @@ def read_originals(study: Study, jobs: Sequence[Job], selection: Selection) -> O
             lack = failure.findings[0]
             if lack.code not in ("log-missing", "no-files"):
                 raise
-            if selection.listed and not _written_by(job, Path(lack.file or "")):
+            sealed = (study.folder / CHECKSUMS).exists()
+            if sealed and not _written_by(job, Path(lack.file or "")):
                 remedy = "Restore it; without it there is nothing to compare with."
                 selection.findings.append(
                     warning("no-verdict", lack.message, lack.file, remedy=remedy)
