@@ -41,6 +41,10 @@ class Verification(Result):
     fingerprint: str | None = None
     ledger: Ledger = field(default_factory=lambda: Ledger({}))
     written: tuple[Path, ...] = ()
+    study: Study | None = None
+    computation: Computation | None = None
+    integrity: Integrity | None = None
+    audit: PaperAudit | None = None
 
     def details(self) -> dict[str, Any]:
         return {
@@ -81,6 +85,7 @@ def verify(
     fingerprint: str | None = None,
     hash_models: bool = True,
     large_files: bool = False,
+    write: bool = True,
     environ: Mapping[str, str] | None = None,
     progress: Progress | None = None,
 ) -> Verification:
@@ -113,16 +118,17 @@ def verify(
     findings += integrity.findings
     scope = Scope.of_integrity(integrity, fingerprint is not None)
     files: dict[str, str] = {}
+    audit = None
     if study and computation:
         findings += computation.ledger.findings
         findings += _uncovered(integrity, sources, _pinned(study, computation))
-        files = _check_study(study, computation, integrity, scope, findings)
+        files, audit = _check_study(study, computation, integrity, scope, findings)
         scope.add_models(study, hash_models, findings, progress)
     elif has_study(bundle):
         scope.unchecked.append("any number: numbers.toml cannot be read")
     else:
         files = check_loose_logs(bundle, target, scope, findings)
-    written = _write(bundle, target, files, integrity, findings)
+    written = _write(bundle, target, files, integrity, findings) if write else ()
     return Verification(
         findings=tuple(findings),
         established=computation is not None and _has_results(computation.ledger),
@@ -132,6 +138,10 @@ def verify(
         fingerprint=integrity.fingerprint,
         ledger=computation.ledger if computation else Ledger({}),
         written=written,
+        study=study,
+        computation=computation,
+        integrity=integrity,
+        audit=audit,
     )
 
 
@@ -141,11 +151,11 @@ def _check_study(
     integrity: Integrity,
     scope: Scope,
     findings: list[Finding],
-) -> dict[str, str]:
-    """The files to write: none from a ledger with holes."""
+) -> tuple[dict[str, str], PaperAudit | None]:
+    """The files to write, none from a ledger with holes, and what the paper's check saw."""
     if not computation.complete:
         scope.unchecked.append("the numbers and the paper: the study has errors")
-        return {}
+        return {}, None
     scope.add_ledger(computation)
     audit: PaperAudit | None = None
     with gathering(findings):
@@ -153,8 +163,9 @@ def _check_study(
         audit = paper_audit(study, computation.ledger, latex)
         findings += audit.findings if audit else ()
         scope.add_paper(audit, integrity)
-        return out_files(study, computation, latex)
-    return {}
+        return out_files(study, computation, latex), audit
+    scope.unchecked.append("the paper: it is missing, or its tables cannot be made")
+    return {}, None
 
 
 def _has_results(ledger: Ledger) -> bool:

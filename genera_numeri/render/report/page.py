@@ -1,0 +1,67 @@
+"""A verdict and a study's results to the text of the page."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+
+from genera_numeri.findings import Finding, Status, counted
+from genera_numeri.render.displays.svg import svg
+from genera_numeri.render.markup import render
+from genera_numeri.render.report.results import Results
+from genera_numeri.version import __version__
+
+FINDINGS_PER_CODE = 50
+"""The most findings of one code that a report lists. It says how many it leaves out."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: Status
+    sentence: str
+    checked: Sequence[str]
+    unchecked: Sequence[str]
+    findings: Sequence[Finding]
+    fingerprint: str | None
+
+
+def page(title: str, verdict: Verdict, results: Results | None) -> str:
+    """Its policy lets the browser fetch nothing, and run no script but the search."""
+    from markupsafe import Markup
+
+    style, script = (
+        (files("genera_numeri.render") / "templates" / name).read_text(encoding="utf-8")
+        for name in ("report.css", "report.js")
+    )
+    word, _, rest = verdict.sentence.partition(": ")
+    return render(
+        "report.html",
+        title=title,
+        verdict=verdict,
+        word=word.capitalize(),
+        sentence=rest[:1].upper() + rest[1:],
+        findings={kind: _listed(verdict.findings, kind) for kind in ("error", "warning", "note")},
+        results=results,
+        svg=lambda plot: Markup(svg(plot)),
+        counted=counted,
+        version=__version__,
+        style=Markup(style),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _listed(findings: Sequence[Finding], severity: str) -> tuple[list[Finding], int]:
+    """Those to show, and the count of all."""
+    seen: Counter[str] = Counter()
+    shown = []
+    for finding in findings:
+        if finding.severity == severity:
+            seen[finding.code] += 1
+            if seen[finding.code] <= FINDINGS_PER_CODE:
+                shown.append(finding)
+    return shown, seen.total()
