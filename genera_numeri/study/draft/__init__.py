@@ -1,0 +1,1 @@
+"""A folder of logs to a first numbers.toml."""

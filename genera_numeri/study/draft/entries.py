@@ -1,0 +1,173 @@
+"""What the logs of a folder hold: one entry for each model on each set of questions."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from genera_numeri.files import Progress
+from genera_numeri.findings import Finding, InputError, has_errors
+from genera_numeri.formats import registry
+from genera_numeri.formats.discover import LogSet
+from genera_numeri.formats.job_record import JobRecord, jobs_among
+from genera_numeri.records import Record, Run, Value
+from genera_numeri.study.pairing import aligned, check_pairing
+
+HARNESSES = ("lm-eval", "ifeval")
+"""The formats whose logs name their task."""
+
+_HARNESS_NAME = re.compile(r"(?:results|samples|eval_results)(?:_|$)|.*_write_out_info$")
+_SERVED = ("plain", "draft")
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """Files that the draft leaves out."""
+
+    paths: tuple[Path, ...]
+    cause: Finding
+
+    @classmethod
+    def of(cls, paths: tuple[Path, ...], failure: InputError) -> Skipped:
+        return cls(paths, min(failure.findings, key=lambda finding: finding.severity != "error"))
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    log: LogSet
+    record: Record
+    folders: tuple[str, ...]
+    stem: str
+    """The name of its files without block numbers; empty where a tool chose that name."""
+    job: JobRecord | None
+    run: Run | None = None
+    values: tuple[Value, ...] = ()
+    task: str | None = None
+    filter: str | None = None
+    model: str | None = None
+    """Where a job record or a row of a table says which it is."""
+    select: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def bench_file(self) -> str | None:
+        return self.run.protocol.get("bench_file") if self.run else None
+
+
+def read_entries(
+    folder: Path, logs: Sequence[LogSet], skipped: list[Skipped], progress: Progress | None = None
+) -> list[Entry]:
+    entries: list[Entry] = []
+    joined = _served_together(logs)
+    for done, log in enumerate(joined, 1):
+        try:
+            record = registry.read(log.paths)
+            job = next(iter(jobs_among(record.sources)), None)
+        except InputError as failure:
+            skipped.append(Skipped.of(log.paths, failure))
+        else:
+            entries += _parts(_entry(folder, log, record, job))
+        if progress:
+            progress(done, len(joined))
+    return entries
+
+
+def refusals(paths: Sequence[Path]) -> Iterator[Skipped]:
+    """Why files that are named like logs are none: an empty one is a run that died."""
+    for path in paths:
+        try:
+            registry.read([path])
+        except InputError as failure:
+            yield Skipped.of((path,), failure)
+
+
+def _served_together(logs: Sequence[LogSet]) -> list[LogSet]:
+    """Responses with and without a draft are one bench, since the gain needs both."""
+    sets: dict[object, LogSet] = {}
+    for log in logs:
+        parent = log.paths[0].parent
+        half = log.format == "server-responses" and parent.name in _SERVED
+        key = (parent.parent, log.name) if half else log
+        sets[key] = replace(log, paths=sets[key].paths + log.paths) if key in sets else log
+    return list(sets.values())
+
+
+def _entry(folder: Path, log: LogSet, record: Record, job: JobRecord | None) -> Entry:
+    folders, stem = log.paths[0].parent.relative_to(folder).parts, log.name
+    if record.format in HARNESSES:
+        stem = "" if _HARNESS_NAME.match(log.paths[0].stem) else log.paths[0].stem
+    elif len({path.parent for path in log.paths}) > 1:
+        folders, stem = folders[:-2], "".join(folders[-2:-1])
+    return Entry(log, record, folders, stem, job, model=job.model if job else None)
+
+
+def _parts(whole: Entry) -> Iterator[Entry]:
+    record = whole.record
+    if record.format not in HARNESSES:
+        yield from [replace(whole, run=run) for run in record.runs] or _by_model(whole)
+        return
+    for run in record.runs:
+        if run.part_of is None:
+            yield replace(whole, run=run, task=run.task, filter=run.filter)
+    sampled = {run.task for run in record.runs}
+    groups = tuple({f"{v.settings['task']}_" for v in record.values if "weighting" in v.settings})
+    tasks: dict[tuple[str, str | None], list[Value]] = {}
+    for value in record.values:
+        if (task := value.settings["task"]) not in sampled and not task.startswith(groups):
+            tasks.setdefault((task, value.settings.get("filter")), []).append(value)
+    for (task, filter_), values in tasks.items():
+        yield replace(whole, values=tuple(values), task=task, filter=filter_)
+
+
+def _by_model(whole: Entry) -> list[Entry]:
+    """A speed table may hold the rows of several models."""
+    values = whole.record.values
+    for setting in ("model_filename", "model_type"):
+        if len(names := dict.fromkeys(v.settings.get(setting) for v in values)) > 1:
+            return [
+                replace(
+                    whole,
+                    values=tuple(v for v in values if v.settings.get(setting) == name),
+                    model=file_model(name),
+                    select={setting: name},
+                )
+                for name in names
+                if name
+            ]
+    return [replace(whole, values=values)]
+
+
+def file_model(name: str) -> str:
+    """A model's name from its file or its repository."""
+    return re.split(r"[/\\]", name.rstrip("/\\"))[-1].removesuffix(".gguf")
+
+
+def alike(entries: Sequence[Entry]) -> list[list[Entry]]:
+    """Sets of entries in which nothing says that two hold other questions, the largest first."""
+    kinds: dict[object, list[list[Entry]]] = {}
+    for entry in entries:
+        sets = kinds.setdefault(_kind(entry), [])
+        if (own := next((s for s in sets if all(_pair(o, entry) for o in s)), None)) is None:
+            sets.append(own := [])
+        own.append(entry)
+    return sorted((one for sets in kinds.values() for one in sets), key=len, reverse=True)
+
+
+def _kind(entry: Entry) -> object:
+    if entry.run is not None:
+        return entry.record.format, entry.task, entry.filter, len(entry.run)
+    settings = entry.values[0].settings if entry.values else {}
+    text = [settings.get(name) for name in ("chunks", "context", "limit")]
+    base = [round(value.value, 4) for value in entry.values if value.name == "ppl_base"]
+    return entry.record.format, entry.task, entry.filter, *text, *base
+
+
+def _pair(a: Entry, b: Entry) -> bool:
+    if a.run is None or b.run is None:
+        return True
+    # The same file may be known under two names, so only its size tells.
+    sizes = [re.findall(r"\((\d+) bytes\)", entry.bench_file or "") for entry in (a, b)]
+    if all(sizes) and len(sizes[0]) == len(sizes[1]) and sizes[0] != sizes[1]:
+        return False
+    return not has_errors(check_pairing(a.run, aligned(a.run, b.run)))
