@@ -59,7 +59,9 @@ class Draft(Result):
                 }
                 for bench in plan.active
             ],
-            "skipped": [name for one in plan.skipped for name in document.relative(plan, one.paths)],
+            "skipped": [
+                name for one in plan.skipped for name in document.relative(plan, one.paths)
+            ],
             "numbers": self.numbers,
             "suggestions": {one.macro: one.keys for one in self.suggestions},
         }
@@ -159,7 +161,9 @@ def _hidden(name: str) -> bool:
 
 def _require_logs(plan: Plan) -> None:
     if not plan.benches:
-        message = "no log in this folder can be used" if plan.skipped else "there is no known log here"
+        message = (
+            "no log in this folder can be used" if plan.skipped else "there is no known log here"
+        )
         remedy = (
             "Name a folder with the raw output of llama-perplexity, llama-bench, llama-server "
             "or lm-evaluation-harness."

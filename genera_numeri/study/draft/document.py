@@ -101,7 +101,7 @@ def _basis(bench: BenchPlan) -> str:
         return f"; the same for every model, by {listing(sorted(map(str, proofs)))}"
     if first.task:
         return "; one bench by the name of its task"
-    return "; guess: one bench, since the logs do not show what was asked, and agree as far as they go"
+    return "; guess: one bench, though the logs cannot prove it"
 
 
 def _bench(plan: Plan, bench: BenchPlan, k: int) -> list[str]:
@@ -109,7 +109,11 @@ def _bench(plan: Plan, bench: BenchPlan, k: int) -> list[str]:
     lines += (line for guess in bench.guesses for line in toml.comment(f"guess: {guess}"))
     fields = [f"[benches.{toml.key(bench.name)}]", *_fields(plan, bench, k)]
     if bench.off:
-        return [*lines, *toml.comment(f"left out: {_text(plan, bench.off)}"), *toml.commented_out(fields)]
+        return [
+            *lines,
+            *toml.comment(f"left out: {_text(plan, bench.off)}"),
+            *toml.commented_out(fields),
+        ]
     return lines + fields
 
 
@@ -124,7 +128,9 @@ def _fields(plan: Plan, bench: BenchPlan, k: int) -> Iterator[str]:
         "filter": first.filter,
         "n": bench.n,
         "build": next(iter(builds)) if len(builds) == 1 else None,
-        "models": models if models != plan.models and (isinstance(logs, str) or "*" in logs) else None,
+        "models": models
+        if models != plan.models and (isinstance(logs, str) or "*" in logs)
+        else None,
         "logs": logs if isinstance(logs, str) else None,
     }
     for name, item in plain.items():
@@ -157,12 +163,15 @@ def relative(plan: Plan, paths: Sequence[Path]) -> list[str]:
 
 def _left_out(plan: Plan) -> Iterator[str]:
     for one in plan.skipped:
-        yield from toml.comment(f"Skipped {listing(relative(plan, one.paths), 3)}:")
-        cause = _text(plan, one.cause).removeprefix(f"{relative(plan, one.paths)[0]}: ")
-        yield from toml.comment(cause, "    ")
+        names, cause = listing(relative(plan, one.paths), 3), _text(plan, one.cause)
+        yield from toml.comment(
+            f"Skipped {cause}" if cause.startswith(f"{names}:") else f"Skipped {names}: {cause}"
+        )
     if unused := unused_files(plan):
         names = listing(relative(plan, unused), _OTHERS)
-        yield from toml.comment(f"Not used, being no known log and no fitting key or input: {names}")
+        yield from toml.comment(
+            f"Not used, being no known log and no fitting key or input: {names}"
+        )
 
 
 def unused_files(plan: Plan) -> list[Path]:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import glob
-import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import takewhile
 from pathlib import Path
+from string import digits
 
 from genera_numeri.formats.lmeval.kinds import kind_at
 from genera_numeri.study.draft.entries import Entry
@@ -26,13 +27,18 @@ def of_files(folder: Path, paths: Sequence[Path]) -> Patterns:
 
 
 def _globs(names: Sequence[str]) -> Iterator[str]:
-    start = os.path.commonprefix(names).rstrip("0123456789")
-    end = re.sub(r"^\d*", "", os.path.commonprefix([name[::-1] for name in names])[::-1])
+    start = _common_start(names).rstrip(digits)
+    end = glob.escape(_common_start([name[::-1] for name in names])[::-1].lstrip(digits))
     if len({name.rpartition("/")[0] for name in names}) > 1:
-        place, leaf = start.rpartition("/")[0], os.path.commonprefix([Path(n).name for n in names])
-        yield os.path.join(glob.escape(place), "*", f"{glob.escape(leaf.rstrip('0123456789'))}*{end}")
+        leaf = _common_start([name.rpartition("/")[2] for name in names]).rstrip(digits)
+        yield f"{glob.escape(start[: start.rfind('/') + 1])}*/{glob.escape(leaf)}*{end}"
     for middle in ("*", "[0-9]*"):
-        yield glob.escape(start) + middle + glob.escape(end)
+        yield glob.escape(start) + middle + end
+
+
+def _common_start(texts: Sequence[str]) -> str:
+    pairs = zip(min(texts), max(texts), strict=False)
+    return "".join(a for a, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
 
 
 def of_entry(folder: Path, entry: Entry) -> Patterns:

@@ -59,7 +59,7 @@ class Plan:
     @property
     def models(self) -> list[str]:
         every = {model for bench in self.benches for model in bench.entries}
-        return sorted(every, key=lambda name: natural_key(Path(name.casefold() + name)))
+        return sorted(every, key=lambda name: (natural_key(Path(name.casefold() + " ")), name))
 
     @property
     def reference(self) -> str | None:
@@ -145,7 +145,7 @@ def _without_cut(groups: Sequence[Group], skipped: list[Skipped]) -> list[Group]
         for _, entry in group.members:
             cause = error(
                 "run-cut",
-                f"the run is shorter than another of {group.name}, and nothing shows it to be whole",
+                f"the run is shorter than another of {group.name}, and may have been cut",
                 entry.log.paths[-1],
                 expected=f"{longest[group.name]:,} questions",
                 found=f"{len(runs[0]):,}",

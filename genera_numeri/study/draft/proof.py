@@ -88,7 +88,11 @@ def _mend(plan: Plan, bench: BenchPlan) -> None:
 
 def _in_draft(plan: Plan, fault: Finding) -> Finding:
     """A line of a trial draft is no line of the file that will be written."""
-    return replace(fault, file=None, line=None) if fault.file == str(plan.folder / FILE_NAME) else fault
+    return (
+        replace(fault, file=None, line=None)
+        if fault.file == str(plan.folder / FILE_NAME)
+        else fault
+    )
 
 
 def _number_names(plan: Plan) -> None:
@@ -103,7 +107,8 @@ def _number_names(plan: Plan) -> None:
 
 def add_tables(plan: Plan, study: Study, computation: Computation) -> None:
     """Each kind of table that these numbers can fill."""
-    for kind in ("scores", "pairs", "speeds", "builds"):
+    built = ["builds"] if study.config.builds else []
+    for kind in ("scores", "pairs", "speeds", *built):
         text = document(replace(plan, tables={kind: kind}))
         with gathering([]):
             generated_files(replace(study, config=parse_config(text, study.text.path)), computation)

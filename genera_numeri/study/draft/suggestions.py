@@ -13,12 +13,15 @@ from genera_numeri import limits
 from genera_numeri.audit.paper import frozen_macros
 from genera_numeri.findings import counted, listing
 from genera_numeri.ledger import P_VALUE, Ledger, Number
+from genera_numeri.render import escape
 from genera_numeri.render.rounding import fixed, significant
 from genera_numeri.study.draft import toml
 from genera_numeri.study.macros import automatic_name
 
 _DRESS = re.compile(r"\\(?:ensuremath|textbf|mathbf|num|xspace)(?![A-Za-z])|\\[,;!% ]|[{}$~\s]")
-_FIGURE = re.compile(r"([-+]?)(\d{0,20}(?:\.\d{1,20})?)(?:(?:e|\\(?:times|cdot)10\^)([-+]?\d{1,6}))?")
+_FIGURE = re.compile(
+    r"([-+]?)(\d{0,20}(?:\.\d{1,20})?)(?:(?:e|\\(?:times|cdot)10\^)([-+]?\d{1,6}))?"
+)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
 _WEIGHED = 200
 """How many equal numbers are weighed against a macro's name."""
@@ -93,7 +96,7 @@ def suggestion_lines(name: str, suggestions: Sequence[Suggestion]) -> Iterator[s
             if others := one.keys[1:]:
                 remark += f" is not unique: also {listing(others, 4)}"
             line = f"{toml.key(one.macro)} = {toml.value({'value': one.keys[0], **one.options})}"
-            yield f"# {line}  {' '.join(toml.comment(remark)).replace(' # ', ' ')}"
+            yield f"# {line}  # {escape.terminal(remark)}"
     if rest := [one.macro for one in suggestions if not one.keys]:
         names = listing(rest, len(rest))
         yield from toml.comment(f"No number prints as {counted(len(rest), 'macro')}: {names}")

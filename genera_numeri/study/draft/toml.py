@@ -42,12 +42,12 @@ def field(name: str, item: object, remark: str = "") -> list[str]:
     return [*comment(remark), line]
 
 
-def comment(text: str, indent: str = "") -> list[str]:
+def comment(text: str) -> list[str]:
     return textwrap.wrap(
         escape.terminal(text),
         _WIDTH,
-        initial_indent=f"# {indent}",
-        subsequent_indent=f"# {indent}",
+        initial_indent="# ",
+        subsequent_indent="#   ",
         break_long_words=False,
         break_on_hyphens=False,
     )

@@ -17,12 +17,12 @@ _BENCH = re.compile(
     r"|gsm8k|ifeval|humaneval|gpqa|lambada|wiki|wikitext|ptb|c4)\d*",
     re.IGNORECASE,
 )
-_MEASURES = frozenset(
-    "ppl perplexity kl kld speed server srv challenge easy qa val validation training".split()
+_MEASURE = re.compile(
+    "ppl|perplexity|kld?|speed|server|srv|challenge|easy|qa|val|validation|training"
 )
-_FILLERS = frozenset(
-    "mc log logs out output outputs result results run runs eval evals bench benches benchmark "
-    "benchmarks data test response responses".split()
+_FILLER = re.compile(
+    "mc|out|data|test|(?:log|output|result|run|eval|benchmark|response)s?|bench(?:es)?",
+    re.IGNORECASE,
 )
 _REFERENCES = (
     *("reference", "ref", "teacher", "parent", "baseline", "base", "original"),
@@ -44,11 +44,11 @@ def benches_named(text: str) -> set[str]:
 
 
 def is_filler(word: str) -> bool:
-    return word.lower() in _FILLERS
+    return bool(_FILLER.fullmatch(word))
 
 
 def names_no_model(word: str) -> bool:
-    return word in _MEASURES or word in _FILLERS or bool(_BENCH.fullmatch(word))
+    return any(kind.fullmatch(word) for kind in (_MEASURE, _FILLER, _BENCH))
 
 
 def reference_rank(name: str) -> int:
