@@ -118,7 +118,7 @@ def _rates(checked: _Checked, tokens: int) -> Floats:
     times = np.array([time.value for time in checked.numbers("samples_ns")])
     if times.min() < 1:
         raise checked.fault("a repetition took no time")
-    rates = 1e9 * tokens / times
+    rates: Floats = 1e9 * tokens / times
     checked.hold("avg_ns", checked.number("avg_ns"), float(times.mean()), 1.0)
     if "samples_ts" in checked.row.fields:
         logged = checked.numbers("samples_ts")

@@ -1,0 +1,115 @@
+"""Every file of the shared data is read, or refused for the cause that this table gives."""
+
+from fnmatch import fnmatchcase
+
+import pytest
+
+from genera_numeri.findings import InputError
+from genera_numeri.formats import registry
+from tests.formats.refusals import read
+
+UNKNOWN = "no log of a known format"
+NO_MODEL = "failed to load model"
+NO_RESULT = "start-up messages and no result"
+NO_RPC = "Remote RPC server crashed"
+
+REFUSALS = {
+    "*/fail_bench_missing_model.out": NO_MODEL,
+    "*/fail_bench_unknown_device.out": "invalid device: Vulkan0",
+    "*/fail_empty_answer.out": "found empty answer",
+    "*/fail_killed_INT.out": "cut off after 12 of 200",
+    "*/fail_killed_KILL.out": "cut off after 12 of 200",
+    "*/fail_killed_TERM.out": "cut off after 13 of 200",
+    "*/fail_kld_forgot_flag.out": "was given without --kl-divergence",
+    "*/fail_missing_bin.err": "failed to open file",
+    "*/fail_missing_model.err": "before scoring began",
+    "*/fail_np_too_low.out": "requires a higher -np",
+    "*/fail_ppl_short_text.out": "you need at least 1024 tokens",
+    "*/fail_too_long.out": "does not fit in the context window",
+    "*/fail_truncated_bin.out": "failed to read task 5 of 20",
+    "*/fail_truncated_model.err": "error loading model",
+    "*/fail_unknown_device.err": "invalid device: Vulkan0",
+    "*/harness-2023-06-refactor/_cb.jsonl": "the file is empty",
+    "*/pyfade/*": "the file has fewer questions",
+    "*/fold/bf-folded-arc.log": "after 210 of 299 questions: task 210 requires a higher -np",
+    "*/fold/bf-rival-arc.log": "after 210 of 299 questions: task 210 requires a higher -np",
+    "*/fold/bf-folded-hswag.log": "cut off after 6 of 400",
+    "*/fold/bf-folded-wino.log": "cut off after 26 of 1,267",
+    "*/fold/e60-Q3-mmlu.log": "cut off after 1,448 of 2,000",
+    "*/fold/e72-mmlu.log": "cut off after 145 of 200",
+    "*/mc_arc-challenge-training_mix108.log": "cut off after 426 of 1,119",
+    "*/ik-llama/nan.log": "is NaN",
+    "*/upstream-readme/2023.csv": "27 values under 26 names",
+    "*/upstream-readme/2023.sql": "27 values under 26 names",
+    "*/gemma4-26b-b8460-hip-prefill-r5.csv": NO_MODEL,
+    "*/2025-08/*Kimi*__rocm*.log": "GPU Hang",
+    "*/2025-08/*Kimi*__vulkan_amdvlk.log": NO_MODEL,
+    "*/2025-08/*gemma*__vulkan_amdvlk.log": NO_MODEL,
+    "*/2026/*GLM-4.6*__vulkan_amdvlk*.log": NO_RPC,
+    "*/2026/*__rocm7_1__hblt0__*.log": "ROCm error",
+    "*/2026/*__rocm7_1__longctx*.log": NO_RPC,
+    "*/2026/*__rocm7_alpha__*.log": NO_RPC,
+    "*/2026/*MiniMax-M2-*.log": NO_MODEL,
+    "*/2026/*MiniMax-M2.7*__rocm-7_2_3__*.log": NO_RESULT,
+    "*/2026/*MiniMax-M2.7*__rocm6_4_4__*.log": "failed (exit 137)",
+    # The container never started, so no line is the engine's.
+    "*/2026/*GLM-4.6*__vulkan_radv*.log": UNKNOWN,
+    # Their owners' own summaries, and files that are no logs.
+    "*/README.md": UNKNOWN,
+    "*/gguf_hash.out": UNKNOWN,
+    "*/mmluval_key.parquet": UNKNOWN,
+    "*/ifeval/scores.txt": UNKNOWN,
+    "*/G7_SCOREBOARD.txt": UNKNOWN,
+    "*/kl-divergence-results.md": UNKNOWN,
+    "*/backend_crossover.csv": UNKNOWN,
+    "*/ubatch_summary.csv": UNKNOWN,
+    "*/server/hogeheer/*.csv": UNKNOWN,
+    "*/kyuz0-mtp/*.json": UNKNOWN,
+    "*/riepilogo.json": UNKNOWN,
+    "*/thor-t/*.sha256": UNKNOWN,
+    "*/thor-t/*.manifest": UNKNOWN,
+    "*/thor-t/*.provenance.json": UNKNOWN,
+}
+STDERR = {"*/jsonl-ubatch/*.stderr.log": NO_RESULT}
+
+
+def test_every_log_is_read_or_refused_with_its_cause(shared):
+    data = shared / "data"
+    folders = [data / "measured", *(p for p in data.glob("public/*/") if p.name != "datasets")]
+    paths = [p for f in folders for p in f.rglob("*") if p.is_file()]
+    table, used, formats = REFUSALS | STDERR, set(), set()
+    for path in (path for path in paths if not registry.is_companion(path)):
+        pattern = next((p for p in table if fnmatchcase(path.as_posix(), p)), None)
+        if pattern is None:
+            record = read(path)
+            assert record.runs or record.values, path
+            formats.add(record.format)
+            continue
+        used.add(pattern)
+        with pytest.raises(InputError) as caught:
+            read(path)
+        assert table[pattern] in str(caught.value), path
+    assert used >= set(REFUSALS)
+    assert formats >= {"llama-bench", "server-log", "server-responses", "lm-eval", "hellaswag"}
+
+
+@pytest.mark.parametrize(
+    ("log", "requests", "tokens"),
+    [
+        ("fold/e56-srv.log", 100, 400),
+        ("glm-pruning/server_reap50.log", 562, 249_340),
+        ("hogeheer/llama-server-np4.log", 13, 1664),
+        ("hogeheer/llama-server-np16.log", 49, 6272),
+        ("ik-llama/old-style.log", 4, 853),
+    ],
+)
+def test_the_known_counts_of_server_logs(shared, log, requests, tokens):
+    found = {v.name: v.value for v in read(shared / "data/public/server" / log).values}
+    assert (found["requests"], found["tokens"]) == (requests, tokens)
+
+
+def test_the_published_speed_and_acceptance(shared):
+    record = read(*registry.expand(shared / "data/public/thor-t/acc_riuso"))
+    found = {value.name: value.value for value in record.values}
+    assert found["draft"] == pytest.approx(1.561673118976016, rel=1e-15)
+    assert found["acceptance"] == pytest.approx(100 * 187 / 444)
