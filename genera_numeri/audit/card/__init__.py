@@ -1,0 +1,1 @@
+"""A Markdown card against a ledger, and against itself."""

@@ -1,0 +1,95 @@
+"""A card against itself: numbers that follow from others must do so within their rounding."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from genera_numeri.audit.card import p_values, percentages, perplexity, sizes
+from genera_numeri.audit.card.document import LINE_END, Card, Span
+from genera_numeri.audit.card.grids import WIDEST, find_grids, plain
+from genera_numeri.audit.card.relation import Comparison, Relation, Rule, Subject
+from genera_numeri.findings import Finding, error, warning
+
+_RULES = (perplexity, percentages, p_values, sizes)
+
+
+@dataclass(frozen=True)
+class Checked:
+    rule: Rule
+    line: int
+    what: str
+    numbers: int
+    failed: int
+
+
+@dataclass(frozen=True)
+class Consistency:
+    checked: list[Checked] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+
+
+def check_consistency(card: Card, skipped: Iterable[Span] = ()) -> Consistency:
+    """Code blocks, comments and the `skipped` parts are not read."""
+    result = Consistency()
+    for subject in sorted(_subjects(_lines(card, skipped)), key=lambda subject: subject.line):
+        best, place = subject.best, f"{subject.name!r} in line {subject.line}"
+        if best is None:
+            result.unchecked.extend([f"{place}: {subject.lacking}"] if subject.lacking else [])
+        elif best.credible:
+            failed = [_mismatch(card, best, c) for c in best.comparisons if not c.holds]
+            result.findings.extend(failed)
+            count = len(best.comparisons)
+            result.checked.append(Checked(best.rule, subject.line, best.what, count, len(failed)))
+        else:
+            result.unchecked.append(f"{place}: it does not follow from the rest of its table")
+            message = (
+                f"{subject.name!r} is not checked: the closest reading, {best.what}, "
+                f"fits {best.agreeing} of {len(best.comparisons)} rows"
+            )
+            remedy = "If that is what it means, correct the numbers."
+            result.findings.append(
+                warning("card-unexplained", message, card.path, subject.line, remedy=remedy)
+            )
+    return result
+
+
+def _lines(card: Card, skipped: Iterable[Span]) -> list[str]:
+    text = LINE_END.sub("\n", card.blanked([*card.code_blocks, *skipped]))
+    first, *parts = text.split("<!--")
+    shown = [first]
+    for part in parts:
+        comment, closed, rest = part.partition("-->")
+        shown.append("\n" * comment.count("\n") + rest if closed else part)
+    return "".join(shown).split("\n")
+
+
+def _subjects(lines: list[str]) -> Iterator[Subject]:
+    for grid in find_grids(lines):
+        if len(grid) > WIDEST:
+            yield Subject(grid[0].line, grid[0].name, [], f"the table has over {WIDEST} columns")
+        else:
+            yield from (subject for rule in _RULES for subject in rule.in_grid(grid))
+    for line, text in enumerate(lines, 1):
+        if re.search(r"\d", text):
+            sentence = plain(text)
+            for rule in _RULES:
+                yield from (
+                    Subject(line, "", [found]) for found in rule.in_sentence(sentence, line)
+                )
+
+
+def _mismatch(card: Card, relation: Relation, comparison: Comparison) -> Finding:
+    printed, implied = comparison.printed, comparison.implied
+    bounded = relation.rule == "parameters"
+    return error(
+        f"card-{relation.rule}",
+        f"{comparison.place} {'exceeds' if bounded else 'does not follow from'} {comparison.basis}",
+        card.path,
+        comparison.line,
+        expected=None if bounded else printed.like(implied),
+        found=printed.text,
+        remedy="Correct whichever of these numbers is wrong.",
+    )

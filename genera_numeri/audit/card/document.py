@@ -1,0 +1,118 @@
+"""A card as it is saved, so that writing it back changes no byte that was not meant."""
+
+from __future__ import annotations
+
+import bisect
+import codecs
+import os
+import re
+import stat
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+
+from genera_numeri import limits
+from genera_numeri.files import read_bytes, writing
+from genera_numeri.findings import InputError, error
+from genera_numeri.formats.text import stand_in
+
+CARD_BYTES = 2 * limits.MIB
+"""Far more than a card that anybody reads, and little enough to parse in seconds."""
+
+LINE_END = re.compile(r"\r*\n|\r")
+Span = tuple[int, int]
+
+# UTF-32's mark starts with UTF-16's, so it is tried first.
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+    codecs.BOM_UTF8: "utf-8",
+    b"": "utf-8",
+}
+_CODE_SPAN = r"(?s)\\.|<!--.{0,4000}?-->|(?<!`)(`+)(?!`)(?:%s){1,4000}?(?<!`)\1(?!`)"
+
+
+@dataclass(frozen=True)
+class Card:
+    path: Path
+    content: str
+    """With its own line endings. Bytes that are not UTF-8 are kept as surrogates."""
+    bom: bytes = b""
+
+    def line_at(self, offset: int) -> int:
+        return bisect.bisect_right(self._starts, offset)
+
+    def line_before(self, offset: int) -> str:
+        return self.content[self._starts[self.line_at(offset) - 1] : offset]
+
+    @cached_property
+    def code_blocks(self) -> list[Span]:
+        return [self._span(t) for t in self._tokens if t.type in ("fence", "code_block")]
+
+    @cached_property
+    def code_spans(self) -> list[Span]:
+        # In a row of a table, a code span cannot reach from one cell into the next.
+        inside = {"tr_open": r"\\\||[^|]", "paragraph_open": ".", "heading_open": "."}
+        return [
+            match.span()
+            for token in self._tokens
+            if token.type in inside
+            for match in re.compile(_CODE_SPAN % inside[token.type]).finditer(
+                self.content, *self._span(token)
+            )
+            if match[1]
+        ]
+
+    def blanked(self, spans: Iterable[Span]) -> str:
+        """The content with spaces for these parts, so that offsets and lines stay as they are."""
+        characters = list(self.content)
+        for start, end in spans:
+            characters[start:end] = re.sub(r"[^\r\n]", " ", self.content[start:end])
+        return "".join(characters)
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [0, *(match.end() for match in LINE_END.finditer(self.content))]
+
+    @cached_property
+    def _tokens(self) -> list[Token]:
+        parser = MarkdownIt("commonmark").enable("table").disable("inline")
+        return parser.parse(LINE_END.sub("\n", self.content))
+
+    def _span(self, token: Token) -> Span:
+        first, last = token.map or (0, 0)
+        end = self._starts[last] if last < len(self._starts) else len(self.content)
+        return self._starts[first], end
+
+
+def read_card(path: Path) -> Card:
+    data = read_bytes(path, CARD_BYTES)
+    if finding := stand_in(path, data[:512]):
+        raise InputError(finding)
+    bom = next(mark for mark in _MARKS if data.startswith(mark))
+    try:
+        content = data[len(bom) :].decode(_MARKS[bom], _errors(bom))
+        if "\0" not in content:
+            return Card(path, content, bom)
+    except UnicodeDecodeError:
+        pass
+    remedy = "Name a Markdown file, saved as UTF-8."
+    raise InputError(error("card-invalid", "this is not a text file", path, remedy=remedy))
+
+
+def write_card(card: Card) -> None:
+    """A link stays a link, and the file keeps its permissions."""
+    target = card.path.resolve()
+    with writing(target) as stream:
+        os.chmod(stream.name, stat.S_IMODE(target.stat().st_mode))
+        stream.write(card.bom + card.content.encode(_MARKS[card.bom], _errors(card.bom)))
+
+
+def _errors(bom: bytes) -> str:
+    return "surrogateescape" if _MARKS[bom] == "utf-8" else "strict"

@@ -1,0 +1,173 @@
+"""Keep the marked values of a Markdown card true, and check a card. Neither looks at checksums."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from genera_numeri.audit.card.consistency import Checked, check_consistency
+from genera_numeri.audit.card.document import Card, read_card, write_card
+from genera_numeri.audit.card.marked import PENDING_CODE, Marked, resolve, stale, updated
+from genera_numeri.audit.card.markers import CLOSE, Marker, find_markers
+from genera_numeri.findings import (
+    Finding,
+    InputError,
+    Severity,
+    counted,
+    gathering,
+    raise_errors,
+)
+from genera_numeri.render.displays import display_table
+from genera_numeri.render.table import Table
+from genera_numeri.study.compute import compute
+from genera_numeri.study.roots import absolute
+from genera_numeri.study.study import Study, has_study, open_study
+from genera_numeri.workflows.result import Block, Result
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class CardCheck(Result):
+    marked: tuple[Marked, ...]
+    checked: tuple[Checked, ...]
+    unchecked: tuple[str, ...]
+
+    def details(self) -> dict[str, Any]:
+        return {
+            "marked": [_entry(item) for item in self.marked],
+            "checked": [asdict(item) for item in self.checked],
+            "unchecked": list(self.unchecked),
+        }
+
+    def blocks(self) -> list[Block]:
+        rows = [(c.rule, str(c.line), c.what, str(c.numbers), str(c.failed)) for c in self.checked]
+        blocks: list[Block] = []
+        if rows:
+            blocks.append(Table(("rule", "line", "what was checked", "numbers", "failed"), rows))
+        blocks += [f"Not checked: {reason}." for reason in self.unchecked]
+        done = [f"{_tally(self.marked)} against the study"] if self.marked else []
+        if numbers := sum(item.numbers for item in self.checked):
+            done.append(f"{counted(numbers, 'number')} against the card's own, within rounding")
+        word = {"ok": "Passed", "failed": "Failed", "unestablished": "Not established"}[self.status]
+        if not done:
+            return [*blocks, f"{word}: no number of this card could be checked."]
+        return [*blocks, f"{word}: checked {', and '.join(done)}. No other number was checked."]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class CardUpdate(Result):
+    marked: tuple[Marked, ...]
+    written: bool
+
+    def details(self) -> dict[str, Any]:
+        return {"marked": [_entry(item) for item in self.marked], "written": self.written}
+
+    def blocks(self) -> list[Block]:
+        if not self.marked:
+            return [f"Nothing to update: mark a value as <!--gn KEY-->{CLOSE}."]
+        if not self.written:
+            return [f"Nothing changed in {_tally(self.marked)}."]
+        rows = [
+            (str(item.marker.line), item.marker.name)
+            + (("(a table)", "") if item.marker.table else (item.found, item.expected))
+            for item in self.marked
+            if item.difference
+        ]
+        summary = f"Updated {len(rows):,} of {_tally(self.marked)}."
+        return [Table(("line", "marker", "was", "is"), rows), summary]
+
+
+def check_card(file: str | Path, study: str | Path | None = None) -> CardCheck:
+    """Hold a card's markers against its study, and its numbers against each other."""
+    card, findings = read_card(Path(file)), list[Finding]()
+    markers = find_markers(card, findings)
+    marked = _marked(card, markers, study, findings, "warning")
+    findings += stale(card, marked)
+    # A generated table is checked in full already, and a guess at its columns adds nothing.
+    own = check_consistency(
+        card, [(m.marker.start, m.marker.end) for m in marked if m.marker.table]
+    )
+    missed = len(markers) - len(marked)
+    pending = any(finding.code == PENDING_CODE for finding in findings)
+    return CardCheck(
+        findings=(*findings, *own.findings),
+        established=bool(marked or own.checked) and not missed and not pending,
+        folder=Path.cwd(),
+        marked=tuple(marked),
+        checked=tuple(own.checked),
+        unchecked=(*([counted(missed, "marker")] if missed else []), *own.unchecked),
+    )
+
+
+def update_card(file: str | Path, study: str | Path | None = None) -> CardUpdate:
+    """Rewrite what stands between the card's markers. Any error leaves the card as it is."""
+    card, findings = read_card(Path(file)), list[Finding]()
+    markers = find_markers(card, findings)
+    marked = _marked(card, markers, study, findings, "error")
+    raise_errors(findings)
+    fresh = updated(card, marked)
+    if written := fresh != card:
+        write_card(fresh)
+    return CardUpdate(
+        findings=tuple(findings),
+        established=bool(marked),
+        folder=Path.cwd(),
+        marked=tuple(marked),
+        written=written,
+    )
+
+
+def _marked(
+    card: Card,
+    markers: Sequence[Marker],
+    folder: str | Path | None,
+    findings: list[Finding],
+    if_no_study: Severity,
+) -> list[Marked]:
+    # A card with no markers owes nothing to a study that merely lies above it.
+    if folder is None and markers:
+        folder = next(filter(has_study, absolute(card.path).parents), None)
+        if folder is None:
+            message = "the card has markers, and no folder at or above it has a numbers.toml"
+            remedy = "Name the study's folder with --study."
+            findings.append(
+                Finding(if_no_study, "no-study", message, str(card.path), remedy=remedy)
+            )
+    with gathering(findings):
+        study = None if folder is None else open_study(folder)
+        if study and markers:
+            return _resolved(card, markers, study, findings)
+    return []
+
+
+def _resolved(
+    card: Card, markers: Sequence[Marker], study: Study, findings: list[Finding]
+) -> list[Marked]:
+    computation = compute(study)
+    faults = [finding for finding in computation.ledger.findings if finding.severity == "error"]
+    if not computation.complete:
+        raise InputError(*faults)
+    findings += faults
+    tables = {
+        name: partial(display_table, study, computation, name) for name in study.config.tables
+    }
+    return resolve(card, markers, computation.ledger, tables, findings)
+
+
+def _entry(item: Marked) -> dict[str, Any]:
+    return {
+        "line": item.marker.line,
+        "kind": "table" if item.marker.table else "value",
+        "name": item.marker.name,
+        "expected": item.expected,
+        "found": item.found,
+        "stale": item.difference is not None,
+    }
+
+
+def _tally(marked: Sequence[Marked]) -> str:
+    tables = sum(item.marker.table for item in marked)
+    counts = ((len(marked) - tables, "marked value"), (tables, "marked table"))
+    return " and ".join(counted(count, noun) for count, noun in counts if count)
