@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from genera_numeri.audit.card.consistency import Checked, check_consistency
+from genera_numeri.audit.card.consistency import UNEXPLAINED_CODE, Checked, check_consistency
 from genera_numeri.audit.card.document import Card, read_card, write_card
 from genera_numeri.audit.card.marked import PENDING_CODE, Marked, resolve, stale, updated
 from genera_numeri.audit.card.markers import CLOSE, Marker, find_markers
@@ -20,7 +20,7 @@ from genera_numeri.findings import (
     gathering,
     raise_errors,
 )
-from genera_numeri.render.displays import display_table
+from genera_numeri.render.displays.tables import display_table
 from genera_numeri.render.table import Table
 from genera_numeri.study.compute import compute
 from genera_numeri.study.roots import absolute
@@ -53,6 +53,8 @@ class CardCheck(Result):
         word = {"ok": "Passed", "failed": "Failed", "unestablished": "Not established"}[self.status]
         if not done:
             return [*blocks, f"{word}: no number of this card could be checked."]
+        if self.status == "unestablished":
+            word += ", because of the warnings above"
         return [*blocks, f"{word}: checked {', and '.join(done)}. No other number was checked."]
 
 
@@ -90,10 +92,11 @@ def check_card(file: str | Path, study: str | Path | None = None) -> CardCheck:
         card, [(m.marker.start, m.marker.end) for m in marked if m.marker.table]
     )
     missed = len(markers) - len(marked)
-    pending = any(finding.code == PENDING_CODE for finding in findings)
+    findings += own.findings
+    doubtful = any(finding.code in (PENDING_CODE, UNEXPLAINED_CODE) for finding in findings)
     return CardCheck(
-        findings=(*findings, *own.findings),
-        established=bool(marked or own.checked) and not missed and not pending,
+        findings=tuple(findings),
+        established=bool(marked or own.checked) and not missed and not doubtful,
         folder=Path.cwd(),
         marked=tuple(marked),
         checked=tuple(own.checked),

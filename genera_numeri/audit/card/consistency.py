@@ -12,6 +12,8 @@ from genera_numeri.audit.card.grids import WIDEST, find_grids, plain
 from genera_numeri.audit.card.relation import Comparison, Relation, Rule, Subject
 from genera_numeri.findings import Finding, error, warning
 
+UNEXPLAINED_CODE = "card-unexplained"
+
 _RULES = (perplexity, percentages, p_values, sizes)
 
 
@@ -51,7 +53,7 @@ def check_consistency(card: Card, skipped: Iterable[Span] = ()) -> Consistency:
             )
             remedy = "If that is what it means, correct the numbers."
             result.findings.append(
-                warning("card-unexplained", message, card.path, subject.line, remedy=remedy)
+                warning(UNEXPLAINED_CODE, message, card.path, subject.line, remedy=remedy)
             )
     return result
 

@@ -18,7 +18,9 @@ WIDEST = 64
 
 _RULE = re.compile(r"\|?(?:\s*:?-+:?\s*\|)*\s*:?-+:?\s*\|?")
 _PAIR = re.compile(r"(?:[-+] |\d+\. )?([^:|]{1,60}): ([<≤]?\s?[-+−.]?\d.*)")
-_MARKUP = re.compile(r"</?[A-Za-z][^<>]{0,300}>|\]\([^()]{0,500}\)|[*`$\\]|(?<!\w)_+|_+(?!\w)")
+_MARKUP = re.compile(
+    r"</?[A-Za-z][^<>]{0,300}>|\]\([^()]{0,500}\)|[*`$\\]|(?<!\w)_{1,3}|_{1,3}(?!\w)"
+)
 
 
 @dataclass(frozen=True)
@@ -34,12 +36,11 @@ class Column:
     line: int
     cells: tuple[Cell, ...]
     labels: tuple[str, ...]
-    """What each row is called: its first cell."""
+    """What each row is called: its first cell, and the second if that is a name too."""
 
     @cached_property
     def words(self) -> str:
-        """The name in lower case, with spaces for underscores and hyphens."""
-        return " ".join(re.sub(r"[_-]", " ", self.name.casefold()).split())
+        return folded(self.name)
 
     def says(self, pattern: str) -> bool:
         return re.search(pattern, self.words) is not None
@@ -51,6 +52,11 @@ class Column:
 
 Grid = Sequence[Column]
 _Rows = list[list[Cell]]
+
+
+def folded(name: str) -> str:
+    """In lower case, with spaces for underscores and hyphens."""
+    return " ".join(re.sub(r"[_-]", " ", name.casefold()).split())
 
 
 def plain(text: str) -> str:
@@ -83,11 +89,17 @@ def _read(rows: _Rows) -> _Rows:
 
 
 def _columns(rows: _Rows) -> list[Column]:
-    labels = tuple(row[0].text for row in rows[1:])
+    labels = tuple(map(_label, rows[1:]))
     return [
         Column(head.text, head.line, tuple(cells), labels)
         for head, *cells in zip(*rows, strict=True)
     ]
+
+
+def _label(row: list[Cell]) -> str:
+    first, second = row[0], row[1] if len(row) > 1 else row[0]
+    named = second.text[:1].isalpha() and second.text != first.text and len(second.text) < 60
+    return f"{first.text} {second.text}".strip() if named else first.text
 
 
 def _piped(lines: Sequence[str]) -> Iterator[_Rows]:

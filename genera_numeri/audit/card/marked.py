@@ -72,10 +72,11 @@ def stale(card: Card, marked: Sequence[Marked]) -> list[Finding]:
     for item in marked:
         if difference := item.difference:
             line, expected, found = difference
+            kind = "table" if item.marker.table else "value of"
             findings.append(
                 error(
                     "card-stale",
-                    f"the {'table' if item.marker.table else 'value of'} {item.marker.name} is stale",
+                    f"the {kind} {item.marker.name} is stale",
                     card.path,
                     line,
                     expected=expected,

@@ -14,7 +14,6 @@ CLOSE = "<!--/gn-->"
 _MARKER = re.compile(r"<!--\s*(/?)\s*gn(?=[\s:]|-->):?")
 _OPTION = re.compile(r"digits=(\d{1,3})|sign|thousands")
 _BLOCK_START = re.compile(r"(?:[\s>]|[-*+] |\d{1,9}[.)] )*")
-_TABLE_LINE = re.compile(r"[\s>]*(?:\|.*|\*\*.*\*\*)?\s*")
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,7 @@ def _marker(
     lines = LINE_END.split(card.content[start:end])
     # What stands between the comments is overwritten, so it must not be the author's prose.
     if request.startswith("table="):
-        if before.strip(" \t>") or not all(map(_TABLE_LINE.fullmatch, lines)):
+        if before.strip(" \t>") or not _is_table(lines):
             remedy = f"Start a line with the marker, and put only the table before {CLOSE}."
             raise _fault(card, opening, "the marker of a table has other text with it", remedy)
         return Marker(line, start, end, request.removeprefix("table="), True, before)
@@ -80,6 +79,13 @@ def _marker(
         raise _fault(card, opening, f"the marker asks for {digits} digits", remedy)
     sign, thousands = "sign" in options, "thousands" in options
     return Marker(line, start, end, request, digits=digits, sign=sign, thousands=thousands)
+
+
+def _is_table(lines: list[str]) -> bool:
+    """Nothing yet, or rows with at most a title above them and a line of notes below."""
+    texts = (line.strip(" \t>") for line in lines)
+    shape = "".join("|" if "|" in text else "t" for text in texts if text)
+    return re.fullmatch(r"(?:t?\|+t?)?", shape) is not None
 
 
 def _fault(card: Card, comment: re.Match[str], message: str, remedy: str) -> InputError:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from decimal import Decimal
 from functools import partial
+from itertools import pairwise
 
 from genera_numeri.audit.card.grids import Cell, Column, Grid
 from genera_numeri.audit.card.printed import NUMBER, Printed, Range, read_printed
@@ -31,7 +32,8 @@ _COUNTS = rf"{_DISCORDANT}|\b(?:wins|losses|only|better|worse|fixed|broken?|impr
 _BOTH = re.compile(r"[-+−]?(\d[\d,]*) ?(?:/|:|vs\.?|, ) ?[-+−]?(\d[\d,]*)")
 _SENTENCE = re.compile(
     rf"(?i)(?:\b(?:lost|gained|loses|gains|b ?=) ?({NUMBER})|({NUMBER}) (?:lost|gained))"
-    rf"[^\d.|]{{1,30}}?(?:\b(?:lost|gained|loses|gains|c ?=) ?({NUMBER})|({NUMBER}) (?:lost|gained))"
+    r"[^\d.|]{1,30}?"
+    rf"(?:\b(?:lost|gained|loses|gains|c ?=) ?({NUMBER})|({NUMBER}) (?:lost|gained))"
     rf"([^\d.|]{{1,50}}?)\bp ?(?:= ?|(?=[<≤]))([<≤]? ?[\d.]*\d(?:e[-−]?\d+| ?× ?10\S*[\d⁰-⁹¹²³])?)"
 )
 
@@ -55,7 +57,7 @@ _TESTS: Mapping[str, Callable[[int, int], Decimal]] = {
 def in_grid(grid: Grid) -> Iterator[Subject]:
     named = [column for column in grid if column.says(_COUNTS) and not column.says(f"%|{_P}")]
     singles = numeric(named)
-    pairs = [*zip(singles, singles[1:], strict=False), *map(_halves, named)]
+    pairs = [*pairwise(singles), *map(_halves, named)]
     for column in numeric(grid, _P, _OTHER_TEST):
         readings = [
             Relation(

@@ -20,6 +20,8 @@ _CELL = re.compile(
 _SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 # A cell is a number when nothing follows but an error bar, a remark in brackets or a symbol.
 _REST = re.compile(r"\s*(?:(?:±|\+/-|[(\[]).*|[^\w]*|param\w*)", re.DOTALL)
+_LARGEST_POWER = 24
+"""No size or score comes near it, and arithmetic on larger figures would lose digits."""
 _SLACK = Decimal("1e-12")
 """Relative. A figure printed with all the digits of a float carries the float's own error."""
 
@@ -62,7 +64,9 @@ class Printed:
 
     def like(self, values: Range) -> str:
         """A range with as many digits as this number has."""
-        if re.search(r"\d[eE×]|×", self.text) or 0 < values.high < Decimal("0.0001"):
+        if re.search(r"\d[eE]|×", self.text) or (
+            values.high and not -5 < values.high.adjusted() < 18
+        ):
             style = f".{max(len(self.value.as_tuple().digits) - 1, 1)}e"
         else:
             style = f".{max(-int(self.value.as_tuple().exponent), 0)}f"
@@ -85,6 +89,8 @@ def read_printed(text: str, decimal: str = ".") -> Printed | None:
     digits = re.sub(rf"[^\d{decimal}]", "", match["digits"]).replace(",", ".")
     sign = "-" if match["sign"] in ("-", "−") else ""
     value = Decimal(f"{sign}{digits}e{(match['power'] or '0').replace('−', '-')}")
+    if value.adjusted() > _LARGEST_POWER:
+        return None
     place = int(value.as_tuple().exponent)
     # 8,000,000,000 is a round figure, but 100 is a hundred.
     if "." not in digits and (zeros := len(digits) - len(digits.rstrip("0"))) >= 3 and value:

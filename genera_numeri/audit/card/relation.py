@@ -20,6 +20,8 @@ class Comparison:
     implied: Range
     basis: str
     """What `implied` follows from, such as "a loss of 1.6662"."""
+    label: str = ""
+    """Of its row, in a table."""
 
     @property
     def holds(self) -> bool:
@@ -70,7 +72,9 @@ def down(
 ) -> list[Comparison]:
     """Row by row. `implies` is given the row's number in `column`, then those in the others."""
     return [
-        Comparison(column.cells[row].line, column.place(row), numbers[0], *implied)
+        Comparison(
+            column.cells[row].line, column.place(row), numbers[0], *implied, column.labels[row]
+        )
         for row, numbers in _filled([column, *others])
         if (implied := implies(*numbers))
     ]
