@@ -11,7 +11,6 @@ from genera_numeri.version import __version__
 if TYPE_CHECKING:
     from genera_numeri.findings import Finding, InputError
     from genera_numeri.ledger import Ledger, Number
-    from genera_numeri.records import Record
     from genera_numeri.workflows.compare import compare
     from genera_numeri.workflows.numbers import ledger_of, regenerate
     from genera_numeri.workflows.read import read
@@ -24,7 +23,6 @@ __all__ = [
     "InputError",
     "Ledger",
     "Number",
-    "Record",
     "Result",
     "__version__",
     "compare",
@@ -39,7 +37,6 @@ __all__ = [
 _MODULES = {
     "findings": ("Finding", "InputError"),
     "ledger": ("Ledger", "Number"),
-    "records": ("Record",),
     "workflows.compare": ("compare",),
     "workflows.numbers": ("ledger_of", "regenerate"),
     "workflows.read": ("read",),
