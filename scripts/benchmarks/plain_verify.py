@@ -130,7 +130,9 @@ def bench_numbers(bundle, study, name, key):
             yield f"{name}.{model}.{metric}", 100 * hits.sum() / total
         for a, b in pairs:
             prefix = f"{name}.{a}.vs.{b}" + (f".{metric}" if position else "")
-            figures = pair_figures(runs[a][metric], runs[b][metric], 20261102 + bench["k"], subjects)
+            figures = pair_figures(
+                runs[a][metric], runs[b][metric], 20261102 + bench["k"], subjects
+            )
             yield from ((f"{prefix}.{end}", value) for end, value in figures.items())
 
 

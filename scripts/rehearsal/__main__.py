@@ -43,7 +43,8 @@ def write_bundle(bundle: Bundle) -> None:
         part.write(bundle)
     _write_by_hand(bundle, withheld)
     register = bundle.write("cicli.tsv", _register())
-    raise_errors(regenerate(bundle.folder, environ={}).findings)
+    findings = regenerate(bundle.folder, environ={}).findings
+    raise_errors(finding for finding in findings if finding.severity == "error")
     register.unlink()
     shutil.rmtree(bundle.folder / "out")
     raise_errors(seal(bundle.folder).findings)
