@@ -19,6 +19,7 @@ def _stderr_names(path: Path) -> list[str]:
     names = [_OUT.sub(r"\1err", path.name)]
     for word in (".err", ".stderr", "_err", "_stderr"):
         names += [path.stem + word, path.name + word, path.stem + word + path.suffix]
+        names.append(f"{path.stem}{word}.log")
     return [name for name in names if name != path.name]
 
 
@@ -34,7 +35,8 @@ def stdout_beside(path: Path) -> Path | None:
         return None
     bare = _ERR_PART.sub("", path.name)
     endings = (".out", ".stdout", ".log", ".txt", "", ".md", ".csv", ".json", ".jsonl", ".sql")
-    for name in (_ERR.sub(r"\1out", path.name), *(bare + ending for ending in endings)):
+    stems = (bare, bare.removesuffix(".log"))
+    for name in (_ERR.sub(r"\1out", path.name), *(stem + end for stem in stems for end in endings)):
         other = path.parent / name
         if os.path.isfile(other) and other.stat().st_size and path.name in _stderr_names(other):
             return other

@@ -49,13 +49,16 @@ def numbers(study: Study, bench: BenchData) -> Part:
 def metrics_of(study: Study, bench: BenchData) -> list[str]:
     """The first is the bench's own: its details and pairs have the short keys."""
     known = list(dict.fromkeys(name for run in bench.runs.values() for name in run.metrics))
-    for name in bench.settings.metrics or ():
+    transcribed = {value.name for record in bench.records.values() for value in record.values}
+    # A metric that only results without samples have is the business of `values.numbers`.
+    declared = [n for n in bench.settings.metrics or () if n in known or n not in transcribed]
+    for name in declared:
         if known and name not in known:
             message, field = f"no log has the metric {name!r}", ("benches", bench.name, "metrics")
             raise InputError(
                 study.error("metric-unknown", message, *field, remedy=did_you_mean(name, known))
             )
-    return list(dict.fromkeys(bench.settings.metrics or known or ["acc"]))
+    return list(dict.fromkeys(declared or known or ["acc"]))
 
 
 def _subset(study: Study, bench: BenchData, name: str) -> Integers:

@@ -149,7 +149,7 @@ class _Sheet:
     def _metrics(self) -> list[str]:
         """Those that the models with per-question rows have, the bench's own first."""
         known = [name for own in self.scores.values() for name in own]
-        return [name for name in self.bench.settings.metrics or known if name in known]
+        return [name for name in self.bench.settings.metrics or () if name in known] or known
 
     def _stem(self, prefix: str, name: str) -> str:
         """A bench's own metric has the short keys, whether a model has samples or not."""

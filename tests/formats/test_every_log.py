@@ -70,16 +70,15 @@ REFUSALS = {
     "*/thor-t/*.manifest": UNKNOWN,
     "*/thor-t/*.provenance.json": UNKNOWN,
 }
-STDERR = {"*/jsonl-ubatch/*.stderr.log": NO_RESULT}
 
 
 def test_every_log_is_read_or_refused_with_its_cause(shared):
     data = shared / "data"
     folders = [data / "measured", *(p for p in data.glob("public/*/") if p.name != "datasets")]
     paths = [p for f in folders for p in f.rglob("*") if p.is_file()]
-    table, used, formats = REFUSALS | STDERR, set(), set()
+    used, formats = set(), set()
     for path in (path for path in paths if not registry.is_companion(path)):
-        pattern = next((p for p in table if fnmatchcase(path.as_posix(), p)), None)
+        pattern = next((p for p in REFUSALS if fnmatchcase(path.as_posix(), p)), None)
         if pattern is None:
             record = read(path)
             assert record.runs or record.values, path
@@ -88,8 +87,8 @@ def test_every_log_is_read_or_refused_with_its_cause(shared):
         used.add(pattern)
         with pytest.raises(InputError) as caught:
             read(path)
-        assert table[pattern] in str(caught.value), path
-    assert used >= set(REFUSALS)
+        assert REFUSALS[pattern] in str(caught.value), path
+    assert used == set(REFUSALS)
     assert formats >= {"llama-bench", "server-log", "server-responses", "lm-eval", "hellaswag"}
 
 

@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import numpy as np
@@ -161,3 +162,16 @@ def test_published_results_need_a_filter_and_keep_to_the_protocol(tmp_path, shar
     found = study(tmp_path, 'filter = "strict-match"\nprotocol = { num_fewshot = 8 }')
     assert found["b.a.exact_match"].value == pytest.approx(100 * 894 / 1319)
     assert set(codes(errors(found.findings))) == {"protocol-broken"}
+
+
+def test_a_declared_metric_may_be_one_that_the_samples_lack(tmp_path):
+    for model, scores, extra in (("ref", [1, 0, 0], 20.0), ("a", [1, 1, 0], 30.0)):
+        (tmp_path / model).mkdir()
+        lmeval.write_run(tmp_path / model, scores)
+        path = next((tmp_path / model).glob("results*"))
+        document = json.loads(path.read_text())
+        document["results"]["quiz"]["judge,none"] = extra
+        write(path, json.dumps(document))
+    found = study(tmp_path, 'metrics = ["judge", "acc"]')
+    assert not errors(found.findings)
+    assert (found["b.a.vs.ref.judge.ratio"].value, found["b.a.right"].value) == (1.5, 2)

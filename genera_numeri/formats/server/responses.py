@@ -80,7 +80,8 @@ class _Response:
 
 def detect(peek: Peek) -> bool:
     timed = '"timings"' in peek and '"predicted_n"' in peek
-    return bool(_OPENING.match(peek.head) or (timed and _JSON.match(peek.head)))
+    meant = peek.path.suffix == ".json" or _JSON.match(peek.head)
+    return bool(_OPENING.match(peek.head) or (timed and meant))
 
 
 def group(paths: Sequence[Path]) -> dict[str, list[Path]]:

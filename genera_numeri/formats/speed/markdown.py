@@ -10,7 +10,7 @@ from genera_numeri.findings import Finding, counted, note, warning
 from genera_numeri.formats.speed.rows import LONG_NAMES, Row, faulty
 from genera_numeri.formats.text import Text
 
-HEADER = re.compile(r"\| *test *\| *t/s *\|")
+HEADER = re.compile(r"\|[ \t\xa0]*test[ \t\xa0]*\|[ \t\xa0]*t/s[ \t\xa0]*\|")
 BATCHED = re.compile(r"\| *PP *\| *TG *\|")
 
 _RULE = re.compile(r"[|:\s-]+")
@@ -50,11 +50,15 @@ def _tables(text: Text) -> tuple[list[_Table], list[int]]:
     tables: list[_Table] = []
     batched: list[int] = []
     current = None
-    for number, line in text.lines():
+    for number, written in text.lines():
+        # A table copied from a web page has no-break spaces.
+        line = written.replace("\xa0", " ")
         if HEADER.search(line):
             current = _Table(number, [LONG_NAMES.get(name, name) for name in _cells(line)])
             if len(set(current.names)) < len(current.names):
                 raise faulty(text, number, "the header names a column twice")
+            if not {"test", "t/s"} <= set(current.names):
+                raise faulty(text, number, "the bars of this header are not spaced alike")
             tables.append(current)
         elif BATCHED.search(line):
             batched.append(number)
@@ -76,7 +80,7 @@ def _cells(line: str) -> list[str]:
     """A message on stderr may precede the first bar, and a tensor pattern may hold bars."""
     inner = line[line.index("|") + 1 :].rstrip().removesuffix("|")
     spaced = inner.count(" | ") > inner.count("|") // 2
-    return [cell.strip() for cell in re.split(r"(?<= )\|(?= )" if spaced else r"\|", inner)]
+    return [cell.strip() for cell in re.split(r"(?<=\s)\||\|(?=\s)" if spaced else r"\|", inner)]
 
 
 def _row(text: Text, number: int, line: str, names: Sequence[str]) -> Row:

@@ -12,7 +12,9 @@ from genera_numeri.findings import InputError, error
 from genera_numeri.formats.speed.rows import AGAIN, Row, faulty
 from genera_numeri.formats.text import Text
 
-CSV_HEADER = re.compile(r"avg_ns\"?([,;\t]) ?\"?stddev_ns")
+CSV_HEADER = re.compile(
+    r"stddev_ns *\"?([,;\t]) *\"?[a-z_]+ *\"?(?:\1|$)(?!.*\) VALUES)", re.MULTILINE
+)
 SQL = re.compile(r"avg_ts REAL|INSERT INTO \w+ \(build_commit")
 JSON = re.compile(r"\"(?:build_commit|avg_ts)\"\s*:")
 
@@ -37,6 +39,8 @@ def csv_rows(text: Text) -> Iterator[Row]:
                 raise faulty(text, number, "this row is under no header of llama-bench")
         elif line.startswith('"') or line.count(delimiter) >= len(names) // 2:
             fields = _fields(text, number, names, _cells(text, number, line, delimiter))
+            if fields.get("test_time") == "":
+                raise faulty(text, number, "the row has no test_time, so it is no test")
             # A spreadsheet writes decimal commas; a wrong reading fails against avg_ns.
             fields |= {name: fields[name].replace(",", ".") for name in _FIGURES if name in fields}
             yield Row(fields, (number, number))
@@ -63,8 +67,8 @@ def _fields(text: Text, number: int, names: Sequence[str], cells: Sequence[str])
 def sql_rows(text: Text) -> Iterator[Row]:
     """The statements are matched as text and never run. The engine escapes no quote."""
     for number, line in text.lines():
-        if (start := line.find("INSERT INTO")) >= 0:
-            if not (hit := _INSERT.fullmatch(line, start)):
+        if "INSERT" in line or "VALUES" in line:
+            if not (hit := _INSERT.fullmatch(line, max(line.find("INSERT"), 0))):
                 raise faulty(text, number, "the INSERT statement is cut off or rewritten")
             names = [name.strip() for name in hit[1].split(",")]
             yield Row(_fields(text, number, names, hit[2].split("', '")), (number, number))

@@ -19,8 +19,13 @@ def test_speed_is_a_plain_mean_and_acceptance_a_ratio_of_sums(tmp_path):
     plain = write_responses(tmp_path / "plain", response(10, 10), response(30, 1000))
     draft = write_responses(tmp_path / "d", response(20, 5, 10, 9), response(30, 5, 90, 21))
     assert figures(read(*plain, *draft).values) == {
-        "plain": 20, "draft": 25, "gain": 25, "tokens": 1020,
-        "acceptance": 30, "accepted": 30, "drafted": 100,
+        "plain": 20,
+        "draft": 25,
+        "gain": 25,
+        "tokens": 1020,
+        "acceptance": 30,
+        "accepted": 30,
+        "drafted": 100,
     }
 
 
@@ -52,6 +57,10 @@ def test_several_responses_in_one_file(tmp_path, join):
         (
             '{"index":0,"content":"te',
             "the response is cut off or is no valid JSON: Unterminated string starting at",
+        ),
+        (
+            "% Total\n" + json.dumps(response(9)),
+            "the response is cut off or is no valid JSON: Expecting value",
         ),
         (json.dumps(response(9, 5, 2, 3)), "more draft tokens were accepted than drafted"),
         (

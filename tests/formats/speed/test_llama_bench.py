@@ -143,3 +143,28 @@ def test_damage_is_read_or_refused_without_a_crash(tmp_path_factory, kind, place
     path = write(tmp_path_factory.mktemp("b") / "x", text[:at] + put + text[at + cut :])
     with contextlib.suppress(InputError):
         assert all(value.value >= 0 for value in read(path).values)
+
+
+def test_a_stderr_named_as_a_log_goes_with_its_run(tmp_path):
+    log = write_bench(tmp_path / "run.jsonl", bench_row([10]))
+    stderr = write(tmp_path / "run.stderr.log", "ggml_vulkan: Found 1 Vulkan devices:\n")
+    assert [source.path for source in read(log, stderr).sources] == [log, stderr]
+
+
+def test_a_row_of_totals_is_no_test(tmp_path):
+    text = real("csv").read_text()
+    cells = next(csv.reader(text.splitlines()[-1:]))
+    cells[-5] = ""
+    [finding] = refusal(write(tmp_path / "x", text + ",".join(cells).replace("MKL,", "")))
+    assert (finding.message, finding.line) == ("the row has no test_time, so it is no test", 6)
+
+
+def test_a_table_with_other_spacing(tmp_path):
+    text = MARKDOWN.read_text(encoding="utf-8")
+    for changed in (text.replace(" ", "\xa0"), text.replace("test | ", "test| ")):
+        assert figures(read(write(tmp_path / "x", changed))) == figures(read(MARKDOWN))
+
+
+def test_a_damaged_statement_is_not_passed_over(tmp_path):
+    [finding] = refusal(edited(real("sql"), tmp_path, "INSERT INTO", "INSERT\xa0INTO"))
+    assert finding.message == "the INSERT statement is cut off or rewritten"
