@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from genera_numeri.config.section import Scalar
 from genera_numeri.findings import (
     Finding,
     InputError,
@@ -79,7 +80,8 @@ def _entries(
 
 def _rows(study: Study, bench: BenchData, model: str) -> list[Value]:
     values = value_names.values_of(bench.records[model])
-    shared, own = _entries(bench.settings.select, model)
+    entries: tuple[dict[str, Scalar], dict[str, Scalar]] = _entries(bench.settings.select, model)
+    shared, own = entries
     for name, wanted in (value_names.spelled(shared) | value_names.spelled(own)).items():
         kept = [value for value in values if value_names.has_settings(value, {name: wanted})]
         if not kept:
