@@ -65,7 +65,7 @@ def _mismatches(found: dict[Path, str], selection: Selection, strict: bool) -> l
                     file,
                     expected=f"sha256 {expected}",
                     found=found[file],
-                    remedy="Restore or rebuild it, or run `genera-numeri seal` if the change is yours.",
+                    remedy="Restore or rebuild it, or seal the study again if the change is yours.",
                 )
             )
     return findings
