@@ -17,6 +17,7 @@ from genera_numeri.findings import (
     gathering,
     note,
     raise_errors,
+    warning,
 )
 from genera_numeri.formats.table import read_columns
 from genera_numeri.formats.text import Text
@@ -28,6 +29,7 @@ MOST_CELLS = 200_000
 LARGEST_COUNT = 2**53
 """Past this, a float no longer holds every whole number."""
 
+_TOTALS = {"total", "totals", "sum", "all", "overall"}
 _NESTED = (
     'Write {"group": [count, …]} or {"group": {"expert": count}}, with layers between if there '
     "are any, or name the table's `group` column."
@@ -77,6 +79,8 @@ def _cell_fault(cell: _Cell, repeated: bool, settings: Routing) -> tuple[str, st
     if type(count) not in (int, float) or not 0 <= count <= LARGEST_COUNT or count % 1:
         message = f"{cell} has {str(count)[:40]}, which is not a count"
         return message, "Give how many tokens went to the expert, not a share."
+    if {cell.expert.casefold(), (cell.layer or "").casefold()} & _TOTALS:
+        return f"{cell} is a total", "Remove it, since it would count every token twice."
     if repeated:
         return f"{cell} is counted twice", "Name the `layer` column, or choose rows with `where`."
     if settings.experts and cell.expert not in settings.experts:
@@ -107,9 +111,17 @@ def _filled(text: Text, seen: dict[tuple[str, str | None, str], int], settings: 
         for layer, row in rows.items()
         if not any(row)
     )
+    if size == len(seen):
+        return Counts(experts, by_group, ())
+    # A misspelt name shows only as a gap, unless the author has said which experts there are.
     message = f"the table lacks {counted(size - len(seen), 'count')} of an expert, taken as 0"
-    absent = [note("routing-absent", message, text.path)] if size > len(seen) else []
-    return Counts(experts, by_group, tuple(absent))
+    remedy = "Check the names for misspellings, and list the `experts` if the gaps are meant."
+    gaps = (
+        note("routing-absent", message, text.path)
+        if settings.experts
+        else warning("routing-absent", message, text.path, remedy=remedy)
+    )
+    return Counts(experts, by_group, (gaps,))
 
 
 def _tabled(text: Text, settings: Routing, findings: list[Finding]) -> Iterator[_Cell]:

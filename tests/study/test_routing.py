@@ -74,6 +74,11 @@ def test_layers_that_collapse_onto_different_experts_do_not_look_even(
     assert (found["routing.r.vi.entropy"].value, found["routing.r.vi.max_share"].value) == (0, 100)
 
 
+def test_a_misspelt_group_is_a_warning(tmp_path):
+    found = routed(tmp_path, "r.csv", "lang,e,n\nvi,0,5\nvy,1,5\n", LONG)
+    assert [(f.severity, f.code) for f in found.findings] == [("warning", "routing-absent")]
+
+
 def test_an_expert_that_is_never_used_counts_once_it_is_declared(tmp_path):
     found = routed(
         tmp_path, "r.csv", "lang,e,n\nvi,0,5\nvi,1,5\n", LONG + '\nexperts = ["0", "1", "2", "3"]'
@@ -92,6 +97,7 @@ def test_an_expert_that_is_never_used_counts_once_it_is_declared(tmp_path):
         ("vi,0,-1", 2, "expert '0' of group 'vi' has -1, which is not a count"),
         ("vi,0,many", 2, "'many' is not a number"),
         (",0,1", 2, "a group, a layer or an expert has no name"),
+        ("vi,0,1\nvi,Total,1", 3, "expert 'Total' of group 'vi' is a total"),
         ("vi,0,0", None, "group 'vi' has no token"),
         ("", None, "there are no counts"),
         (
@@ -100,7 +106,7 @@ def test_an_expert_that_is_never_used_counts_once_it_is_declared(tmp_path):
             "groups × layers × experts is 250,000, and the limit is 200,000",
         ),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_faulty_table_gives_no_number(tmp_path, rows, line, message):
     found = routed(tmp_path, "r.csv", f"lang,e,n\n{rows}\n", LONG)

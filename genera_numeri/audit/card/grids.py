@@ -112,7 +112,9 @@ def _piped(lines: Sequence[str]) -> Iterator[_Rows]:
             rows = []
         elif "-" in text and not text.strip("|:- \t") and _RULE.fullmatch(text):
             yield rows[:-1]
-            rows = [_cells(texts[index - 1], index)] if index else []
+            header = _cells(texts[index - 1], index)
+            # As in Markdown itself. Under a header of another width, cells would get wrong names.
+            rows = [header] if index and len(header) == len(_cells(text, index)) else []
         elif rows:
             cells = _cells(text, index + 1)
             broken = texts[index - 1].endswith("|") and not text.startswith("|")
