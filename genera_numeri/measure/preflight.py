@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
-from genera_numeri.files import Progress
+from genera_numeri.files import Progress, reading
 from genera_numeri.findings import Finding, InputError, error, gathering, warning
-from genera_numeri.formats.weights import read_header
+from genera_numeri.formats.text import stand_in
 from genera_numeri.measure import harness
 from genera_numeri.measure.job import Job
 from genera_numeri.measure.request import Selection
@@ -46,7 +45,9 @@ def check_files(
     for file in files:
         with gathering(findings):
             if file in weights:
-                findings += _doubts(file)
+                with reading(file) as stream:
+                    if finding := stand_in(file, stream.read(512)):
+                        raise InputError(finding)
             found[file] = hashes.of(file, advance).sha256
     return findings + _mismatches(found, selection, strict)
 
@@ -69,18 +70,6 @@ def _mismatches(found: dict[Path, str], selection: Selection, strict: bool) -> l
                 )
             )
     return findings
-
-
-def _doubts(model: Path) -> list[Finding]:
-    """The engine's own complaint about a cut file is often lost; but a fork may read more."""
-    try:
-        read_header(model)
-    except InputError as failure:
-        certain = ("lfs-pointer", "web-page")
-        return [
-            f if f.code in certain else replace(f, severity="warning") for f in failure.findings
-        ]
-    return []
 
 
 def _other_model(model: str, file: Path, expected: str, found: str, strict: bool) -> Finding:

@@ -23,6 +23,7 @@ from genera_numeri.findings import (
 )
 from genera_numeri.formats import job_record
 from genera_numeri.formats.job_record import QUESTION_SUITES, Build, Device, Hashed, JobRecord
+from genera_numeri.formats.weights import read_header
 from genera_numeri.measure import store
 from genera_numeri.measure.attempt import environment_of, execute
 from genera_numeri.measure.completeness import EndMissing, Incomplete, count_rows, last_complaint
@@ -125,7 +126,7 @@ class Runner:
                 self.findings.append(note("job-repeated", message))
                 self._attempt(job, advance, tries - 1)
                 return
-            raise InputError(_failure(job, stem, str(cause), status)) from None
+            raise InputError(_failure(job, stem, str(cause), status), *_flaws(job)) from None
         files = store.outputs_in(folder, job)
         record = replace(
             record,
@@ -250,6 +251,15 @@ def _failure(job: Job, stem: Path, cause: str, status: int | None) -> Finding:
         message += f"; it said: {complaint}"
     remedy = "Mend the cause and run the same command again; finished jobs are kept."
     return error("job-incomplete", message, messages, remedy=remedy)
+
+
+def _flaws(job: Job) -> list[Finding]:
+    """The engine's own complaint about a cut model file is often lost."""
+    findings: list[Finding] = []
+    for file in job.weights:
+        with gathering(findings):
+            read_header(file)
+    return findings
 
 
 def _cost(job: Job) -> int:

@@ -256,6 +256,13 @@ def test_bad_arguments_run_nothing(lab, words, code, finding):
     assert (outcome.code, codes(outcome), lab.calls) == (code, [finding], [])
 
 
+def test_what_is_no_model_is_named_as_such(lab):
+    Path("m.gguf").write_text("version https://git-lfs.github.com/spec/v1\n")
+    assert (codes(lab.measure(*ONE, "--json")), lab.calls) == (["lfs-pointer"], [])
+    Path("m.gguf").write_text("")
+    assert codes(lab.measure(*ONE, "--json")) == ["job-incomplete", "not-a-model"]
+
+
 def test_an_engine_that_does_not_start_says_why(lab):
     Path("bin/llama-perplexity").write_text("#!/bin/sh\necho 'no libcuda.so.1' >&2; exit 127\n")
     assert "the program does not run: no libcuda.so.1" in lab.measure(*ONE).err
