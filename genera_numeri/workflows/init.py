@@ -31,8 +31,6 @@ from genera_numeri.workflows.result import Block, Result
 MACRO_BYTES = 64 * limits.MIB
 """Of a frozen macro file."""
 
-_LOG_SUFFIXES = (".log", ".out", ".jsonl")
-
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Draft(Result):
@@ -147,8 +145,9 @@ def _plan(root: Path, progress: Progress | None) -> Plan:
     entries = read_entries(root, found.logs, skipped, progress)
     read = {source.path for entry in entries for source in entry.record.sources}
     unread = [path for path in found.others if path not in read]
-    skipped += refusals([path for path in unread if path.suffix in _LOG_SUFFIXES])
-    others = [path for path in unread if path.suffix not in _LOG_SUFFIXES]
+    skipped += refusals(unread)
+    refused = {path for one in skipped for path in one.paths}
+    others = [path for path in unread if path not in refused]
     plan = make_plan(root, entries, find_gold(others), skipped, others)
     _require_logs(plan)
     return plan

@@ -106,7 +106,9 @@ def _basis(bench: BenchPlan) -> str:
 
 def _bench(plan: Plan, bench: BenchPlan, k: int) -> list[str]:
     lines = toml.comment(summary(bench) + _basis(bench))
-    lines += (line for guess in bench.guesses for line in toml.comment(f"guess: {guess}"))
+    lines += (
+        line for guess in bench.guesses for line in toml.comment(f"guess: {_text(plan, guess)}")
+    )
     fields = [f"[benches.{toml.key(bench.name)}]", *_fields(plan, bench, k)]
     if bench.off:
         return [
@@ -143,9 +145,20 @@ def _fields(plan: Plan, bench: BenchPlan, k: int) -> Iterator[str]:
             yield from toml.field(name, pattern, fit.why)
     if bench.key and bench.key.longer and first.run:
         yield from toml.field("key_rows", f"0:{len(first.run)}", "the key has more questions")
+    yield from _kept_pair(plan, bench)
     if plan.reference not in bench.entries and (own := likely_reference([bench])):
         remark = "for pairs here, where the study's reference has no log"
         yield from toml.commented_out(toml.field("reference", own, remark))
+
+
+def _kept_pair(plan: Plan, bench: BenchPlan) -> Iterator[str]:
+    """Another reference may have no per-question log, and a table of no pairs is an error."""
+    paired = [one for one in plan.active if one.first.run and len(one.entries) > 1]
+    if plan.asked or all(any(m in one.entries for one in paired) for m in plan.models):
+        return
+    if bench is next((one for one in paired if plan.reference in one.entries), None):
+        other = next(model for model in bench.entries if model != plan.reference)
+        yield from toml.field("pairs", [(other, plan.reference)], "compared under any reference")
 
 
 def _inside(table: str, items: Mapping[str, object]) -> Iterator[str]:
@@ -153,7 +166,7 @@ def _inside(table: str, items: Mapping[str, object]) -> Iterator[str]:
         yield f"{table}.{toml.key(name)} = {toml.value(item)}"
 
 
-def _text(plan: Plan, finding: Finding) -> str:
+def _text(plan: Plan, finding: Finding | str) -> str:
     return str(finding).replace(f"{plan.folder}{os.sep}", "")
 
 
@@ -162,7 +175,7 @@ def relative(plan: Plan, paths: Sequence[Path]) -> list[str]:
 
 
 def _left_out(plan: Plan) -> Iterator[str]:
-    for one in plan.skipped:
+    for one in dict.fromkeys(plan.skipped):
         names, cause = listing(relative(plan, one.paths), 3), _text(plan, one.cause)
         yield from toml.comment(
             f"Skipped {cause}" if cause.startswith(f"{names}:") else f"Skipped {names}: {cause}"

@@ -11,14 +11,16 @@ from genera_numeri.files import Progress
 from genera_numeri.findings import Finding, InputError, has_errors
 from genera_numeri.formats import registry
 from genera_numeri.formats.discover import LogSet
-from genera_numeri.formats.job_record import JobRecord, jobs_among
+from genera_numeri.formats.job_record import JobRecord, jobs_among, record_of
 from genera_numeri.records import Record, Run, Value
+from genera_numeri.study import value_names
 from genera_numeri.study.pairing import aligned, check_pairing
 
 HARNESSES = ("lm-eval", "ifeval")
 """The formats whose logs name their task."""
 
 _HARNESS_NAME = re.compile(r"(?:results|samples|eval_results)(?:_|$)|.*_write_out_info$")
+_STAMP = re.compile(r"_?\d{4}-\d\d-\d\dT[\d.-]+")
 _SERVED = ("plain", "draft")
 
 
@@ -54,6 +56,11 @@ class Entry:
     def bench_file(self) -> str | None:
         return self.run.protocol.get("bench_file") if self.run else None
 
+    @property
+    def shots(self) -> str | None:
+        settings = self.run.protocol if self.run else self.values[0].settings if self.values else {}
+        return settings.get("num_fewshot")
+
 
 def read_entries(
     folder: Path, logs: Sequence[LogSet], skipped: list[Skipped], progress: Progress | None = None
@@ -76,10 +83,13 @@ def read_entries(
 def refusals(paths: Sequence[Path]) -> Iterator[Skipped]:
     """Why files that are named like logs are none: an empty one is a run that died."""
     for path in paths:
-        try:
-            registry.read([path])
-        except InputError as failure:
-            yield Skipped.of((path,), failure)
+        # A job record covers its client's console too, and data sets come as JSON lines.
+        named = path.suffix in (".log", ".out") and not record_of(path)
+        if named or (path.suffix == ".jsonl" and not path.stat().st_size):
+            try:
+                registry.read([path])
+            except InputError as failure:
+                yield Skipped.of((path,), failure)
 
 
 def _served_together(logs: Sequence[LogSet]) -> list[LogSet]:
@@ -96,7 +106,7 @@ def _served_together(logs: Sequence[LogSet]) -> list[LogSet]:
 def _entry(folder: Path, log: LogSet, record: Record, job: JobRecord | None) -> Entry:
     folders, stem = log.paths[0].parent.relative_to(folder).parts, log.name
     if record.format in HARNESSES:
-        stem = "" if _HARNESS_NAME.match(log.paths[0].stem) else log.paths[0].stem
+        stem = "" if _HARNESS_NAME.match(log.paths[0].stem) else _STAMP.sub("", log.paths[0].stem)
     elif len({path.parent for path in log.paths}) > 1:
         folders, stem = folders[:-2], "".join(folders[-2:-1])
     return Entry(log, record, folders, stem, job, model=job.model if job else None)
@@ -122,20 +132,24 @@ def _parts(whole: Entry) -> Iterator[Entry]:
 
 def _by_model(whole: Entry) -> list[Entry]:
     """A speed table may hold the rows of several models."""
-    values = whole.record.values
-    for setting in ("model_filename", "model_type"):
-        if len(names := dict.fromkeys(v.settings.get(setting) for v in values)) > 1:
-            return [
-                replace(
-                    whole,
-                    values=tuple(v for v in values if v.settings.get(setting) == name),
-                    model=file_model(name),
-                    select={setting: name},
-                )
-                for name in names
-                if name
-            ]
-    return [replace(whole, values=values)]
+    if not (settings := value_names.varying(whole.record.values, value_names.MODEL_SETTINGS)):
+        return [replace(whole, values=whole.record.values)]
+    settings.sort(key=lambda name: name != "model_filename")
+    rows: dict[tuple[str | None, ...], list[Value]] = {}
+    for value in whole.record.values:
+        rows.setdefault(tuple(map(value.settings.get, settings)), []).append(value)
+    # The first setting names the model, and a further one only where that is not enough.
+    count = next(n for n in range(1, len(settings) + 1) if len({k[:n] for k in rows}) == len(rows))
+    selects = [{s: v for s, v in zip(settings[:count], key, strict=False) if v} for key in rows]
+    return [
+        replace(
+            whole,
+            values=tuple(values),
+            model=" ".join(map(file_model, select.values())) or whole.stem,
+            select=select,
+        )
+        for select, values in zip(selects, rows.values(), strict=True)
+    ]
 
 
 def file_model(name: str) -> str:
@@ -148,7 +162,7 @@ def alike(entries: Sequence[Entry]) -> list[list[Entry]]:
     kinds: dict[object, list[list[Entry]]] = {}
     for entry in entries:
         sets = kinds.setdefault(_kind(entry), [])
-        if (own := next((s for s in sets if all(_pair(o, entry) for o in s)), None)) is None:
+        if (own := next((s for s in sets if _fits(s, entry)), None)) is None:
             sets.append(own := [])
         own.append(entry)
     return sorted((one for sets in kinds.values() for one in sets), key=len, reverse=True)
@@ -163,9 +177,20 @@ def _kind(entry: Entry) -> object:
     return entry.record.format, entry.task, entry.filter, *text, *base
 
 
+def _fits(members: Sequence[Entry], entry: Entry) -> bool:
+    """Members that show the same things agree on them, so one of each sort speaks for all."""
+
+    def shows(one: Entry) -> object:
+        run = one.run
+        columns = (run.gold, run.ids, run.content_hashes) if run else ()
+        return *(c is None for c in columns), one.bench_file, run and tuple(run.identity)
+
+    return all(_pair(one, entry) for one in {shows(m): m for m in reversed(members)}.values())
+
+
 def _pair(a: Entry, b: Entry) -> bool:
     if a.run is None or b.run is None:
-        return True
+        return bool({value.name for value in a.values} & {value.name for value in b.values})
     # The same file may be known under two names, so only its size tells.
     sizes = [re.findall(r"\((\d+) bytes\)", entry.bench_file or "") for entry in (a, b)]
     if all(sizes) and len(sizes[0]) == len(sizes[1]) and sizes[0] != sizes[1]:

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from genera_numeri.study.draft import words
 from genera_numeri.study.draft.entries import Entry, alike, file_model
@@ -28,6 +29,26 @@ class _Frame:
     in_folder: bool
 
 
+class _Merit(NamedTuple):
+    """How well a frame cuts out models, the weightiest first."""
+
+    plain: bool
+    """No name holds a word that means a bench."""
+    several: bool
+    familiar: bool
+    """Whether this frame has given the models of other questions."""
+    known: int
+    """How many are models of another bench."""
+    count: int
+    logged: int
+    """Whether a lone log calls its model so."""
+    spread: int
+    folder: bool
+    """With nothing else to go by, a folder is the model."""
+    depth: int
+    width: int
+
+
 @dataclass
 class Group:
     """The entries of one bench, each with its model. A model that was run again is there twice."""
@@ -42,6 +63,10 @@ def group_entries(entries: Sequence[Entry]) -> list[Group]:
     sets = alike(entries)
     cuts = {entry: dict(_cuts(entry)) for entry in entries}
     spread = Counter(name for one in sets for name in {n for e in one for n in cuts[e].values()})
+    # A file name that is the same in every folder is a bench's, however many sets it is seen in.
+    folders = {name for own in cuts.values() for frame, name in own.items() if frame.in_folder}
+    stems = Counter(name for name, _ in {(n, e.stem) for e in entries for n in cuts[e].values()})
+    spread = Counter({n: k if n in folders else min(k, stems[n]) for n, k in spread.items()})
     judge = _Judge(cuts, spread, {entry: entry.model for entry in entries if entry.model})
     groups: list[Group] = []
     for one in sets:
@@ -52,8 +77,18 @@ def group_entries(entries: Sequence[Entry]) -> list[Group]:
                 host.named |= group.named
             else:
                 own.append(group)
-        groups += own
+        groups += (part for group in own for part in _by_shots(group))
     return groups
+
+
+def _by_shots(group: Group) -> list[Group]:
+    """A model that was run with two numbers of examples was run on two benches."""
+    parts: dict[str | None, list[tuple[str, Entry]]] = {}
+    for model, entry in group.members:
+        parts.setdefault(entry.shots, []).append((model, entry))
+    if len(parts) == 1 or len(dict(group.members)) == len(group.members):
+        return [group]
+    return [Group(f"{group.name}_{n}shot" if n else group.name, own) for n, own in parts.items()]
 
 
 def _cuts(entry: Entry) -> Iterator[tuple[_Frame, str]]:
@@ -81,6 +116,7 @@ class _Judge:
     spread: Counter[str]
     """In how many sets of questions each name is seen: a model is seen in many."""
     models: dict[Entry, str]
+    frames: set[_Frame] = field(default_factory=set)
 
     def groups(self, entries: list[Entry]) -> Iterator[Group]:
         while entries:
@@ -91,18 +127,17 @@ class _Judge:
             known = set(self.models.values())
             merits = {frame: self._merit(frame, own, known) for frame, own in frames.items()}
             best = max(merits, key=merits.__getitem__, default=None)
-            if best is None or merits[best][:2] == (False, False):
-                first = entries[0]
+            if best is None or _baseless(best, frames[best], merits[best]):
+                first = frames[best][0][1] if best else entries[0]
                 best = _Frame("/".join([*first.folders, first.stem]), "", False)
                 frames[best] = [(file_model(first.record.model or "") or "model", first)]
             members, rest = frames[best], best.before + " " + best.after
+            self.frames |= {best} if len(members) > 1 else set()
             self.models |= {entry: name for name, entry in members}
             yield Group(_bench_name(best, members[0][1]), members, words.benches_named(rest))
             entries = [entry for entry in entries if entry not in self.models]
 
-    def _merit(
-        self, frame: _Frame, members: list[tuple[str, Entry]], known: set[str]
-    ) -> tuple[float, ...]:
+    def _merit(self, frame: _Frame, members: list[tuple[str, Entry]], known: set[str]) -> _Merit:
         names = dict.fromkeys(name for name, _ in members)
         several, width = len(names) > 1, sum(map(len, names))
         # A folder may be named for its calibration text; in a file's name such a word is the bench.
@@ -118,14 +153,16 @@ class _Judge:
         spread = sum(self.spread[name] for name in names)
         anchored = words.benches_named(frame.before.rpartition("/")[2] + " " + frame.after)
         wide = not frame.in_folder and (not several or spread > len(names) or anchored)
-        return (
+        return _Merit(
             plain,
             several,
+            frame in self.frames,
             sum(name in known for name in names),
             len(names),
             0 if several else logged,
             spread,
-            len(PurePosixPath(frame.before + "x").parts),
+            frame.in_folder and spread == 1,
+            frame.before.count("/"),
             width if wide else -width,
         )
 
@@ -136,6 +173,18 @@ class _Judge:
         return any(model != name for model in inside)
 
 
+def _baseless(frame: _Frame, members: Sequence[tuple[str, Entry]], merit: _Merit) -> bool:
+    """Whether what a lone log calls its model is a better name than any part of its path."""
+    first = members[0][1]
+    named = (
+        first.task
+        and first.record.model
+        and not frame.in_folder
+        and not (merit.known or merit.familiar)
+    )
+    return not merit.several and (not merit.plain or bool(named))
+
+
 def _bench_name(frame: _Frame, entry: Entry) -> str:
     if entry.task:
         return entry.task
@@ -143,7 +192,8 @@ def _bench_name(frame: _Frame, entry: Entry) -> str:
         stem, folders = entry.stem, (frame.before + frame.after).split("/")[:-1]
     else:
         *folders, start = frame.before.split("/")
-        stem = "_".join(filter(None, (start.strip("-_. "), frame.after.strip("-_. "))))
+        ends = (start.strip("-_. "), frame.after.strip("-_. "))
+        stem = "_".join(filter(None, ends))
     kept = [span for span in words.spans(stem) if not words.is_filler(stem[slice(*span)])]
     if kept:
         return stem[kept[0][0] :]

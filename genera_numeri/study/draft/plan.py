@@ -4,14 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 
-from genera_numeri.findings import Finding, UsageError, did_you_mean, error, listing, warning
+from genera_numeri.findings import (
+    Finding,
+    UsageError,
+    counted,
+    did_you_mean,
+    error,
+    listing,
+    warning,
+)
 from genera_numeri.formats.registry import natural_key
 from genera_numeri.study.draft import words
 from genera_numeri.study.draft.entries import Entry, Skipped
 from genera_numeri.study.draft.evidence import Fit, Gold, best_fit
 from genera_numeri.study.draft.grouping import Group, group_entries
+from genera_numeri.study.pairing import check_pairing
 
 _SECTIONS = ("builds", "identities", "macros", "models", "readings", "replay", "routing")
 _NO_BENCH = (*_SECTIONS, "shapes", "translations", "values", "hash_lists")
@@ -114,6 +124,7 @@ def make_plan(
                     "delete the one that you do not mean"
                 )
             bench.entries[safe[wanted, again]] = entry
+        bench.guesses += _apart(group, groups)
         _prove_count(bench, group.name, golds)
         plan.benches.append(bench)
     plan.labels = {name: w for (w, again), name in safe.items() if name != w and not again}
@@ -122,12 +133,24 @@ def make_plan(
 
 
 def _name(group: Group, groups: Iterable[Group], names: words.Names) -> str:
-    entry, name = group.members[0][1], group.name
-    filters = {other.members[0][1].filter for other in groups if other.name == name}
+    entry, name = group.members[0][1], group.name.replace(".", "_")
+    filters = {other.members[0][1].filter for other in groups if other.name == group.name}
     if entry.filter and len(filters - {None, "none"}) > 1 and entry.filter != "none":
         name = f"{name}_{entry.filter}"
     telling = [len(entry.run)] if entry.run else entry.folders[-1:]
     return names.take(name, *(f"{name}_{part}" for part in telling))
+
+
+def _apart(group: Group, groups: Sequence[Group]) -> list[str]:
+    """A log that was edited, or run on another file, must not slip into a bench of its own."""
+    model, entry = group.members[0]
+    for other in takewhile(lambda other: other is not group, groups):
+        run = other.members[0][1].run
+        if other.name == group.name and run and entry.run and model not in dict(other.members):
+            faults = (f for f in check_pairing(run, entry.run) if f.severity == "error")
+            why = next((f.message for f in faults), "nothing shows that the questions are the same")
+            return [f"a bench apart from {group.name}, since {why}"]
+    return []
 
 
 def _without_cut(groups: Sequence[Group], skipped: list[Skipped]) -> list[Group]:
@@ -172,9 +195,9 @@ def _prove_count(bench: BenchPlan, name: str, golds: Sequence[Gold]) -> None:
         more = f": {fits[0].gold.paths[0].name} has {len(fits[0].gold.key):,}" if fits else ""
         bench.off = warning(
             "count-unproved",
-            f"nothing shows that {n:,} questions are all of {bench.name}{more}",
+            f"nothing shows that the bench ends after {counted(n, 'question')}{more}",
             bench.first.log.paths[-1],
-            remedy="If they are, uncomment the bench.",
+            remedy="If it does, uncomment the bench.",
         )
     else:
         bench.guesses.append(
