@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from genera_numeri import limits
+from genera_numeri.audit.paper import frozen_macros
 from genera_numeri.bundle.paths import COMPANIONS, link_fault
 from genera_numeri.bundle.walk import bundle_files
 from genera_numeri.config.bundle import Bundle
@@ -119,7 +120,11 @@ def init(
         message = f"no log of the reference, {reference!r}, can be used"
         raise InputError(*_skips(plan), error("no-logs", message, remedy="Name another model."))
     proof.add_tables(plan, study, computation)
-    suggestions = suggest(frozen.content, computation.ledger) if frozen else []
+    defined = frozen_macros(frozen.content) if frozen else {}
+    if frozen and not defined:
+        message, remedy = "the file defines no macro", "Name the file of \\newcommand lines."
+        findings.append(warning("macros-none", message, frozen.path, remedy=remedy))
+    suggestions = suggest({name: body for name, (body, _) in defined.items()}, computation.ledger)
     lines = list(suggestion_lines(frozen.path.name, suggestions)) if frozen and suggestions else []
     write_files({target: document.document(plan, lines)})
     return Draft(

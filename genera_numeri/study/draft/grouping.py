@@ -39,7 +39,7 @@ class _Merit(NamedTuple):
     """Whether this frame has given the models of other questions."""
     known: int
     """How many are models of another bench."""
-    count: int
+    names: int
     logged: int
     """Whether a lone log calls its model so."""
     spread: int

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from difflib import SequenceMatcher
 from functools import cache
 
 from genera_numeri import limits
-from genera_numeri.audit.paper import frozen_macros
 from genera_numeri.findings import counted, listing
 from genera_numeri.ledger import P_VALUE, Ledger, Number
 from genera_numeri.render import escape
@@ -36,7 +35,7 @@ class Suggestion:
     options: dict[str, int | bool]
 
 
-def suggest(text: str, ledger: Ledger) -> list[Suggestion]:
+def suggest(bodies: Mapping[str, str], ledger: Ledger) -> list[Suggestion]:
     """One for each macro of the file that is not already an automatic one."""
     numbers = [n for n in ledger.numbers.values() if isinstance(n.value, int | float)]
 
@@ -49,7 +48,7 @@ def suggest(text: str, ledger: Ledger) -> list[Suggestion]:
         return index
 
     suggestions = []
-    for name, (body, _) in frozen_macros(text).items():
+    for name, body in bodies.items():
         if name in ledger.macros:
             continue
         plain = _DRESS.sub("", body).replace("−", "-")
