@@ -24,7 +24,7 @@ _TABLE_FIELDS = {
 _FIGURE_FIELDS = {
     "size": ("bench", "models", "x", "y"),
     "forest": ("benches", "models", "pairs", "family"),
-    "heatmap": ("routing",),
+    "heatmap": ("routing", "group"),
 }
 
 
@@ -66,10 +66,11 @@ class FigureSettings(Section):
     pairs: Pairs | None = None
     family: str | None = None
     routing: str | None = None
+    group: str | None = None
 
     def __post_init__(self) -> None:
         _check_fields(self, _FIGURE_FIELDS)
-        if self.kind == "size" and (self.bench is None) == (self.y is None):
+        if self.kind == "size" and (self.bench is None) == (not self.y):
             raise ValueError("the kind 'size' needs one of `bench` and `y`")
         if self.kind == "heatmap" and self.routing is None:
             raise ValueError("the kind 'heatmap' needs `routing`")

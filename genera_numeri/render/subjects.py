@@ -21,7 +21,7 @@ def subject_table(
     metric, models = metrics_of(study, bench)[0], models or list(bench.provenance)
 
     def row(label: str, prefix: str) -> list[str]:
-        scores = (cells.of_run(f"{prefix}.{model}.{metric}", bench, model) for model in models)
+        scores = (cells.of_run(bench, prefix, model, metric) for model in models)
         return [label, cells.text(f"{prefix}.n"), *scores]
 
     subjects = [] if bench.subjects is None else np.unique(bench.subjects).tolist()

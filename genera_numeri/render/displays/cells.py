@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from genera_numeri.findings import listing
@@ -42,17 +42,25 @@ class Cells:
             return low
         return f"{low.removesuffix(CROSS_BUILD)} to {high}"
 
-    def of_run(self, key: str, bench: BenchData, model: str) -> str:
-        """A score beside those of other models: marked too when its build is not theirs."""
+    def beside(
+        self, key: str, peers: Iterable[str], digits: int | None = None, *, sign: bool = False
+    ) -> str:
+        """A number in a column: marked too when its build is not that of the first peer."""
+        if (text := self.text(key, digits, sign=sign)) == MISSING or text.endswith(CROSS_BUILD):
+            return text
+        measured = (self.ledger[p].provenance.builds for p in peers if self.value(p) is not None)
+        usual = next((builds for builds in measured if len(builds) == 1), ())
+        return text + self._mark(key, tuple(sorted({*usual, *self.ledger[key].provenance.builds})))
+
+    def of_run(self, bench: BenchData, prefix: str, model: str, name: str) -> str:
+        """A model's figure on a bench, beside those of the others."""
+        key = f"{prefix}.{model}.{name}"
         if model in bench.settings.pending:
             self.pending[key] = None
             return PENDING
-        text = self.text(key)
-        if text == MISSING or text.endswith(CROSS_BUILD) or model not in bench.provenance:
-            return text
-        anchor = bench.reference or next(iter(bench.provenance))
-        builds = {*bench.provenance[anchor].builds, *bench.provenance[model].builds}
-        return text + self._mark(key, tuple(sorted(builds)))
+        return self.beside(
+            key, (f"{prefix}.{m}.{name}" for m in (bench.reference, *bench.provenance))
+        )
 
     @property
     def notes(self) -> list[str]:

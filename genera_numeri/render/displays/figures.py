@@ -31,17 +31,18 @@ def figure_of(study: Study, computation: Computation, settings: FigureSettings, 
 
 def _size(selection: Selection, settings: FigureSettings) -> Plot:
     cells, label = Cells(selection.ledger), selection.study.label
-    scopes = selection.scopes() if settings.y is None else []
+    scopes = [] if settings.y else selection.scopes()
     x = selection.column(settings.x or _SIZE, "x")
-    if settings.y is not None:
-        y = selection.column(settings.y, "y")
-    else:
-        y = _score_column(selection, scopes[0])
+    name = (selection.headline(scopes[0]) or "") if scopes else ""
+    y = selection.column(settings.y, "y") if settings.y else _score(selection, scopes[0], name)
     points, pending, absent = [], [], []
     for model in selection.models(scopes):
         x_key, y_key = key_of(x, model), key_of(y, model)
-        score = cells.of_run(y_key, scopes[0].bench, model) if scopes else cells.text(y_key)
-        text = f"{cells.text(x_key, x.digits)}, {score}"
+        if scopes:
+            score = cells.of_run(scopes[0].bench, scopes[0].prefix, model, name)
+        else:
+            score = selection.cell(cells, y, model)
+        text = f"{selection.cell(cells, x, model)}, {score}"
         across, up = cells.value(x_key), cells.value(y_key)
         if across is None or up is None:
             (pending if PENDING in text else absent).append(label(model))
@@ -65,8 +66,7 @@ def _size(selection: Selection, settings: FigureSettings) -> Plot:
     )
 
 
-def _score_column(selection: Selection, scope: Scope) -> Column:
-    name = selection.headline(scope)
+def _score(selection: Selection, scope: Scope, name: str) -> Column:
     column = Column(f"{scope.prefix}.{MODEL}.{name}")
     keys = (key_of(column, model) for model in scope.bench.records)
     unit = next((selection.ledger[key].unit for key in keys if key in selection.ledger), "")
@@ -95,8 +95,11 @@ def _forest(selection: Selection, settings: FigureSettings) -> Plot:
             name = label(pair[0]) if len(references) == 1 else " vs ".join(map(label, pair))
             rows.append(Effect(name + mark, text, cells.value(key), interval))
     against = f" from {label(*references)}" if len(references) == 1 else ""
+    unit = f" ({units[0]})" if any(units) else ""
+    if not unit and {selection.headline(scope) for scope, _ in pairs} == {"bleu"}:
+        unit = " (BLEU)"
     return Forest(
-        x_label=f"Difference{against}" + (f" ({units[0]})" if any(units) else ""),
+        x_label=f"Difference{against}{unit}",
         rows=rows,
         notes=["95 % paired bootstrap intervals, unadjusted.", *cells.notes],
         warnings=cells.warnings,
@@ -113,18 +116,21 @@ def _heatmap(selection: Selection, settings: FigureSettings) -> Plot:
     scopes = dict.fromkeys(scope for scope, _ in keys)
     # A group's own keys already sum over its layers.
     groups = [s for s in scopes if ".layer." not in s or s.split(".layer.")[0] not in scopes]
+    labels = groups
+    if settings.group is not None:
+        selection.check("group", [settings.group], groups, "group")
+        groups = [s for s in scopes if s.startswith(f"{settings.group}.layer.")] or [settings.group]
+        labels = [group.replace(f"{settings.group}.layer.", "layer ", 1) for group in groups]
     experts = list(dict.fromkeys(expert for _, expert in keys))
     if not keys:
         raise selection.refusal(EMPTY, "it has no share of any expert", "Check its counts.")
     if len(groups) * len(experts) > HEATMAP_CELLS:
-        message = (
-            f"{len(groups):,} groups × {len(experts):,} experts is over {HEATMAP_CELLS:,} cells"
-        )
+        message = f"{len(groups):,} rows × {len(experts):,} experts is over {HEATMAP_CELLS:,} cells"
         raise selection.refusal("display-too-large", message, "Count by fewer groups.", "routing")
     return Heatmap(
         x_label="Expert",
-        y_label="Share of the group's routings (%)",
-        rows=groups,
+        y_label="Share of each row's routings (%)",
+        rows=labels,
         columns=experts,
         shares=[[cells.value(keys.get((g, e), "")) for e in experts] for g in groups],
     )

@@ -7,24 +7,28 @@ from dataclasses import dataclass
 
 import msgspec
 
+from genera_numeri.config.core import Bench
 from genera_numeri.config.displays import MODEL, Column, FigureSettings, TableSettings
 from genera_numeri.findings import InputError, did_you_mean, raise_errors
+from genera_numeri.formats.speed import UNIT as RATE
 from genera_numeri.ledger import Ledger
+from genera_numeri.render.displays.cells import Cells
 from genera_numeri.study.analysis import Pair
 from genera_numeri.study.benches import BenchData
 from genera_numeri.study.compute import Computation
 from genera_numeri.study.families import bench_pairs
+from genera_numeri.study.questions import Questions
 from genera_numeri.study.references import unknown_names
 from genera_numeri.study.scores import metrics_of
 from genera_numeri.study.study import Study
 
 EMPTY = "display-empty"
-_RATE_DETAILS = ("sd", "se", "lo", "hi", "min", "max", "median")
+_RATE_DETAILS = ("sd", "se")
 
 
 @dataclass(frozen=True)
 class Scope:
-    """A bench, or one of its subsets."""
+    """A bench, one of its subsets, or a test set of translations."""
 
     bench: BenchData
     prefix: str
@@ -67,10 +71,14 @@ class Selection:
             known[name] = Scope(bench, name, label)
             for subset in bench.settings.subsets:
                 known[f"{name}.{subset}"] = Scope(bench, f"{name}.{subset}", f"{label} ({subset})")
+        whole = list(self.computation.benches)
+        for scope in map(self._test_set, self.study.config.translations):
+            known[scope.prefix] = scope
+            whole.append(scope.prefix)
         one, several = self.settings.bench, self.settings.benches
         names = [one] if one is not None else several
         self.check("bench", names or (), known, "benches" if one is None else "bench")
-        return [known[name] for name in (self.computation.benches if names is None else names)]
+        return [known[name] for name in (whole if names is None else names)]
 
     def models(self, scopes: Sequence[Scope] = ()) -> list[str]:
         """Those that are named, or else those of the benches, or else all."""
@@ -123,13 +131,18 @@ class Selection:
             label = unit
         return msgspec.structs.replace(column, label=column.label or label)
 
+    def cell(self, cells: Cells, column: Column, model: str) -> str:
+        config = self.study.config
+        peers = (key_of(column, peer) for peer in (config.reference, *config.models) if peer)
+        return cells.beside(key_of(column, model), peers, column.digits, sign=column.sign)
+
     def rates(self, scope: Scope) -> list[str]:
         """The names of a bench's speeds, such as pp512."""
         prefixes = [f"{scope.prefix}.{model}." for model in scope.bench.provenance]
         names = (
             key.removeprefix(prefix)
             for key, number in self.ledger.numbers.items()
-            if number.unit.endswith("/s") and key.rpartition(".")[2] not in _RATE_DETAILS
+            if number.unit == RATE and key.rpartition(".")[2] not in _RATE_DETAILS
             for prefix in prefixes
             if key.startswith(prefix)
         )
@@ -146,6 +159,17 @@ class Selection:
             if any(f"{scope.prefix}.{model}.{name}" in self.ledger for model in bench.records):
                 return name
         return None
+
+    def _test_set(self, name: str) -> Scope:
+        """Translations have the keys of a bench whose metric is BLEU."""
+        config, prefix = self.study.config, f"translations.{name}"
+        own = config.translations[name]
+        settings = Bench("", pending=own.pending, pairs=own.pairs, metrics=("bleu",))
+        scores = {model: self.ledger.get(f"{prefix}.{model}.bleu") for model in config.models}
+        behind = {model: score.provenance for model, score in scores.items() if score}
+        reference = own.reference or config.reference
+        bench = BenchData(prefix, settings, {}, {}, behind, reference, Questions(), None, ())
+        return Scope(bench, prefix, name)
 
     def _compares(self, scope: Scope, pair: Pair) -> bool:
         prefix, family = scope.pair_prefix(pair), self.settings.family

@@ -111,7 +111,7 @@ def _forest(drawing: Drawing, plot: Forest) -> None:
     axis, step = plot.axis, 21
     left = _room([row.label for row in plot.rows if row.text]) + 16
     right = 0.9 * _room([row.text for row in plot.rows]) + 8
-    width = max(_WIDTH - left - right, 150)
+    width = max(_WIDTH - left - right, 34 * len(axis.ticks))
     drawing.width = max(left + width + right, 1.1 * _room([row.label for row in plot.rows]))
 
     def across(value: float) -> float:

@@ -10,7 +10,7 @@ from genera_numeri.config.displays import TableSettings
 from genera_numeri.findings import InputError, did_you_mean
 from genera_numeri.render.displays.cells import Cells
 from genera_numeri.render.displays.pairs import pair_table
-from genera_numeri.render.displays.selection import EMPTY, Scope, Selection, key_of
+from genera_numeri.render.displays.selection import EMPTY, Scope, Selection
 from genera_numeri.render.rounding import MISSING
 from genera_numeri.render.subjects import subject_table
 from genera_numeri.render.table import CROSS_BUILD, Table
@@ -45,12 +45,11 @@ def _scores(selection: Selection, settings: TableSettings) -> Table:
     for scope in scopes:
         if name := selection.headline(scope):
             label = scope.label if name == "acc" else f"{scope.label} ({name})"
-            scores = (cells.of_run(f"{scope.prefix}.{m}.{name}", scope.bench, m) for m in models)
+            scores = (cells.of_run(scope.bench, scope.prefix, m, name) for m in models)
             columns.append([label, *scores])
     for declared in settings.columns or ():
         column = selection.column(declared, "columns")
-        texts = (cells.text(key_of(column, m), column.digits, sign=column.sign) for m in models)
-        columns.append([column.label or "", *texts])
+        columns.append([column.label or "", *(selection.cell(cells, column, m) for m in models)])
     header, *rows = zip(*columns, strict=True)
     return cells.table(header, rows)
 
@@ -72,6 +71,8 @@ def _speeds(selection: Selection, settings: TableSettings) -> Table:
     # While every run is pending, no log says yet which speeds there will be.
     if any(scope.bench.records for scope in scopes):
         selection.check("speed", settings.values or (), known, "values")
+    else:
+        known = ["Speed"]
     names, models = settings.values or known, selection.models(scopes)
     header = ["Bench", "Model", *(label for name in names for label in (name, "Ratio"))]
     rows = [
@@ -82,7 +83,7 @@ def _speeds(selection: Selection, settings: TableSettings) -> Table:
         ]
         for scope in scopes
         for model in models
-        if model in scope.bench.provenance and names
+        if model in scope.bench.provenance
     ]
     keys = (f"{s.prefix}.{m}.{n}" for s in scopes for m in s.bench.records for n in names)
     units = {cells.ledger[key].unit for key in keys if key in cells.ledger}
@@ -98,7 +99,7 @@ def _speeds(selection: Selection, settings: TableSettings) -> Table:
 
 def _rate(cells: Cells, scope: Scope, model: str, name: str) -> tuple[str, str]:
     key, bench = f"{scope.prefix}.{model}.{name}", scope.bench
-    rate = cells.of_run(key, bench, model)
+    rate = cells.of_run(bench, scope.prefix, model, name)
     if cells.value(f"{key}.sd") is not None:
         mark = CROSS_BUILD if rate.endswith(CROSS_BUILD) else ""
         spread = cells.text(f"{key}.sd").removesuffix(CROSS_BUILD)
@@ -109,12 +110,8 @@ def _rate(cells: Cells, scope: Scope, model: str, name: str) -> tuple[str, str]:
 def _builds(selection: Selection, settings: TableSettings) -> Table:
     """The declared builds, then those that only a log names, then the runs that name none."""
     declared = selection.study.config.builds
-    runs = Counter(
-        build
-        for bench in selection.computation.benches.values()
-        for model in bench.records
-        for build in bench.provenance[model].builds or [""]
-    )
+    used = _builds_by_run(selection.computation).values()
+    runs = Counter(build for builds in used for build in builds or [""])
     rows = [
         [
             name,
@@ -135,17 +132,31 @@ def _builds(selection: Selection, settings: TableSettings) -> Table:
 
 
 def _readings(selection: Selection, settings: TableSettings) -> Table:
-    cells, scopes = Cells(selection.ledger), selection.scopes()
+    cells, builds = Cells(selection.ledger), _builds_by_run(selection.computation)
+    scopes = [s for s in selection.scopes() if s.bench.name in selection.computation.benches]
     rows = []
     for scope in scopes:
         for model in (m for m in selection.models(scopes) if m in scope.bench.provenance):
-            bench, key = scope.bench, f"{scope.bench.name}.{model}.date"
-            waiting = model in bench.settings.pending
-            date = cells.of_run(key, bench, model) if waiting else cells.text(key)
-            build = ", ".join(bench.provenance[model].builds) or MISSING
-            label = selection.study.label(model)
-            rows.append([scope.label, label, build, date, cells.text(f"{key}_source")])
+            name, label = scope.bench.name, selection.study.label(model)
+            date = cells.of_run(scope.bench, name, model, "date")
+            build = ", ".join(builds.get((name, model), ())) or MISSING
+            rows.append(
+                [scope.label, label, build, date, cells.text(f"{name}.{model}.date_source")]
+            )
     return cells.table(["Bench", "Model", "Build", "Date", "Source of the date"], rows)
+
+
+def _builds_by_run(computation: Computation) -> dict[tuple[str, str], list[str]]:
+    """From the numbers, since the rows of one speed table may come from several builds."""
+    builds: dict[tuple[str, ...], set[str]] = {}
+    for number in computation.ledger.numbers.values():
+        behind = number.provenance
+        builds.setdefault((*behind.benches, *behind.models), set()).update(behind.builds)
+    return {
+        (name, model): sorted(builds.get((name, model), ()))
+        for name, bench in computation.benches.items()
+        for model in bench.records
+    }
 
 
 _KINDS: dict[str, Callable[[Selection, TableSettings], Table]] = {

@@ -28,6 +28,11 @@ _MAIN = (
     TableSettings("pairs", "Pairs"),
     TableSettings("speeds", "Speeds"),
 )
+_CAPTIONS = {
+    "size": "Quality against size",
+    "forest": "Paired differences",
+    "heatmap": "Expert usage",
+}
 _FOLDED = (TableSettings("builds", "Builds"), TableSettings("readings", "Readings"))
 
 
@@ -37,6 +42,7 @@ class Results:
     plots: Sequence[Plot]
     tables: Sequence[Table]
     more_tables: Sequence[Table]
+    declared_tables: Sequence[Table]
     subjects: Sequence[Table]
     changes: Sequence[Changes]
     cited: Sequence[Cited]
@@ -50,15 +56,17 @@ def results_of(study: Study, computation: Computation, uses: Uses) -> Results:
     config, ledger, benches = study.config, computation.ledger, list(computation.benches.values())
     kinds = {figure.kind for figure in config.figures.values()}
     usual = (figure for figure in _usual_figures(study, ledger) if figure.kind not in kinds)
+    declared = (replace(f, title=f.title or _CAPTIONS[f.kind]) for f in config.figures.values())
     plots = [
-        *_possible(figure_of, study, computation, _titled(config.figures)),
+        *_possible(figure_of, study, computation, declared),
         *filter(_telling, _possible(figure_of, study, computation, usual)),
     ]
     return Results(
         ledger,
         plots,
         tables(_MAIN),
-        tables([*_FOLDED, *_titled(config.tables)]),
+        tables(_FOLDED),
+        tables(replace(table, title=table.title or name) for name, table in config.tables.items()),
         tables(TableSettings("subjects", b.settings.label or b.name, b.name) for b in benches),
         list(changed_questions(study, benches)),
         cited(study, ledger, uses),
@@ -68,25 +76,18 @@ def results_of(study: Study, computation: Computation, uses: Uses) -> Results:
 
 def _usual_figures(study: Study, ledger: Ledger) -> Iterator[FigureSettings]:
     labels = {name: bench.label or name for name, bench in study.config.benches.items()}
+    labels |= {f"translations.{name}": name for name in study.config.translations}
+    ends = [n for key, n in ledger.numbers.items() if key.endswith(".diff_lo") and not n.pending]
     by_unit: dict[str, list[str]] = {}
     for name in labels:
-        ends = (
-            n
-            for key, n in ledger.numbers.items()
-            if key.startswith(f"{name}.") and key.endswith(".diff_lo")
-        )
-        by_unit.setdefault(next((n.unit for n in ends if not n.pending), "points"), []).append(name)
+        unit = next((end.unit for end in ends if end.key.startswith(f"{name}.")), "points")
+        by_unit.setdefault(unit, []).append(name)
     for names in by_unit.values():
-        yield FigureSettings("forest", "Paired differences", benches=tuple(names))
+        yield FigureSettings("forest", _CAPTIONS["forest"], benches=tuple(names))
     for name, label in labels.items():
         yield FigureSettings("size", f"{label} against size", bench=name)
     for name in study.config.routing:
         yield FigureSettings("heatmap", f"Expert usage: {name}", routing=name)
-
-
-def _titled(declared: Mapping[str, _Settings]) -> Iterator[_Settings]:
-    for name, settings in declared.items():
-        yield replace(settings, title=settings.title or name)
 
 
 def _telling(plot: Plot) -> bool:
