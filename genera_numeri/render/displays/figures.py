@@ -35,7 +35,9 @@ def _size(selection: Selection, settings: FigureSettings) -> Plot:
     x = selection.column(settings.x or _SIZE, "x")
     name = (selection.headline(scopes[0]) or "") if scopes else ""
     y = selection.column(settings.y, "y") if settings.y else _score(selection, scopes[0], name)
-    points, pending, absent = [], [], []
+    points = []
+    pending: list[str] = []
+    absent: list[str] = []
     for model in selection.models(scopes):
         x_key, y_key = key_of(x, model), key_of(y, model)
         if scopes:

@@ -41,7 +41,7 @@ class Drawing:
 
     def text(self, x: float, y: float, text: str, anchor: str = "start", **more: object) -> None:
         """Centred on `y`."""
-        self.add("text", text, x=x, y=y + 4, text_anchor=anchor, **more)
+        self.add("text", text, "", x=x, y=y + 4, text_anchor=anchor, **more)
 
     def line(self, x1: float, y1: float, x2: float, y2: float, opacity: float) -> None:
         self.add("line", x1=x1, y1=y1, x2=x2, y2=y2, stroke="currentColor", opacity=opacity)

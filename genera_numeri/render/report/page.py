@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -48,11 +49,17 @@ def page(title: str, verdict: Verdict, results: Results | None) -> str:
         results=results,
         svg=lambda plot: Markup(svg(plot)),
         counted=counted,
+        pieces=_pieces,
         version=__version__,
         style=Markup(style),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
+
+
+def _pieces(line: str) -> list[str]:
+    """Prose and code by turns. Code is a flag, or a command between backticks."""
+    return re.split(r"`?((?<=`)genera-numeri [^`]*(?=`)|(?<![\w-])--[a-z][a-z-]*)`?", line)
 
 
 def _listed(findings: Sequence[Finding], severity: str) -> tuple[list[Finding], int]:
