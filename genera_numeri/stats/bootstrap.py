@@ -79,8 +79,9 @@ def resampled_sums(
     `threads` and `chunk_indices` change no bit of the result, and neither do the other columns.
     """
     n, resamples = len(columns[0]), resampling.resamples
-    tables = pack(columns)
-    sums = np.empty((resamples, len(columns)))
+    distinct, places = _distinct(columns)
+    tables = pack(distinct)
+    sums = np.empty((resamples, len(distinct)))
     step = min(max(1, chunk_indices // n), resamples)
     starts = range(0, resamples, step)
     pending = iter(starts)
@@ -108,4 +109,11 @@ def resampled_sums(
             stop.set()
     for future in futures:
         future.result()
-    return sums
+    return sums if len(distinct) == len(columns) else sums[:, places]
+
+
+def _distinct(columns: Sequence[NDArray[Any]]) -> tuple[list[NDArray[Any]], list[int]]:
+    """Each column once, and where each went. Answers of one token make two metrics equal."""
+    seen: dict[tuple[str, bytes], int] = {}
+    places = [seen.setdefault((c.dtype.str, c.tobytes()), len(seen)) for c in columns]
+    return list(dict(zip(places, columns, strict=True)).values()), places

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from genera_numeri.bundle.models.diff import matches
 from genera_numeri.formats.weights.listing import Listing, TensorHash
@@ -42,6 +43,7 @@ class Tally:
         return cls(len(tensors), parameters, size, any(tensor.by_gap for tensor in tensors))
 
 
+@lru_cache(maxsize=1 << 14)
 def family_of(name: str) -> str:
     return next((family for family, found in _PATTERNS.items() if found.search(name)), "other")
 

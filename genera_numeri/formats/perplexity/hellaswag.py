@@ -11,7 +11,7 @@ import numpy as np
 from genera_numeri.findings import Finding, note
 from genera_numeri.formats.perplexity import messages, running
 from genera_numeri.formats.perplexity.log import Lines, open_log
-from genera_numeri.records import Record
+from genera_numeri.records import Floats, Record
 
 NAME = "hellaswag"
 
@@ -30,12 +30,13 @@ def read(path: Path) -> Record:
     loaded, selected = messages.only(log, _LOADED), messages.only(log, _SELECTED)
     count = selected or loaded
     expected = int(count[1]) if count else None
-    plain = Lines(path, [text.partition("%")[0] for text in log.rows.texts], log.rows.numbers)
-    right = running.outcomes(plain, running.columns(plain, 2), 8)
+    with_intervals = all("[" in text for text in log.rows.texts)
+    table = running.columns(log.rows, 4 if with_intervals else 2)
+    right = running.outcomes(log.rows, table, 8)
     findings = running.check_count(log, log.rows, expected, finished=False)
     running.check_last_line(log, log.rows, _ROW_START)
-    if all("[" in text for text in log.rows.texts):
-        findings += _check_intervals(log.rows, right)
+    if with_intervals:
+        findings += _check_intervals(log.rows, right, table[:, 2:])
     selection = None
     if selected and loaded:
         kind = "shuffled" if selected[2] == "randomized" else "first"
@@ -49,14 +50,14 @@ def read(path: Path) -> Record:
     return running.record_of(log, NAME, log.rows, {"acc": right}, selection, findings)
 
 
-def _check_intervals(rows: Lines, right: running.Outcomes) -> Iterator[Finding]:
+def _check_intervals(rows: Lines, right: running.Outcomes, logged: Floats) -> Iterator[Finding]:
     n = np.arange(1, len(right) + 1)
     share, z = right.cumsum() / n, _Z**2 / n
     half = np.sqrt(z * (4 * share * (1 - share) + z)) / 2
     bounds = 100 * np.column_stack([share + z / 2 - half, share + z / 2 + half]) / (1 + z)[:, None]
     yield from running.first_of(
         rows,
-        (np.abs(running.columns(rows, 4)[:, 2:] - bounds) > 1e-4).any(axis=1),
+        (np.abs(logged - bounds) > 1e-4).any(axis=1),
         "interval-mismatch",
         lambda row: f"the interval after question {row + 1} is not that of the running accuracy",
     )

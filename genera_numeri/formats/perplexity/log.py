@@ -127,10 +127,13 @@ def _split(text: Text, row: re.Pattern[str] | None) -> Log:
 
 def _untidy(content: str, row: re.Pattern[str] | None) -> Iterator[int]:
     """The numbers of the lines that are not just one row, so that no Python runs for those."""
-    tidy = r"MCLP\t.*" + (f"|{row.pattern}" if row else "")
+    tidy = r"MCLP\t|\n" + (rf"|(?:{row.pattern})\n" if row else "")
     yield 1
-    number, offset = 1, 0
-    for found in re.finditer(rf"\n(?!(?:{tidy})?\n)", content):
+    number, offset, last = 1, 0, content.rfind("\n") + 1
+    for found in re.finditer(rf"\n(?!{tidy})", content):
         number += content.count("\n", offset, found.end())
         offset = found.end()
         yield number
+    # No line ending closes the last line, so it is untidy however it starts.
+    if offset < last:
+        yield number + content.count("\n", offset)

@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -24,6 +26,8 @@ EDITED = "The log was edited or damaged: restore it, or run it again."
 
 _FINAL_TOLERANCE = 7e-5
 """Half a unit of the fourth decimal, and the rounding of a percentage in float32."""
+_PUNCTUATION = str.maketrans("%[],", "   \t")
+_FLOATS = msgspec.json.Decoder(list[float])
 _STDOUT_MISSING = "The rows go to stdout: keep it beside this file, or merge the streams with 2>&1."
 
 
@@ -33,13 +37,15 @@ def number(text: str) -> float:
 
 
 def columns(rows: Lines, count: int) -> Floats:
-    """The first `count` fields of lines that a pattern has already matched."""
-    texts = rows.texts
-    if count > 2:
-        texts = [re.sub(r"[%\[\],]|\(\w+\)", " ", text) for text in texts]
-    if not texts:
-        return np.empty((0, count))
-    return np.loadtxt(texts, usecols=range(count), ndmin=2, comments=None)
+    """The first `count` fields of lines that a pattern has matched, so each has at least those."""
+    content = "\n".join(rows.texts).translate(_PUNCTUATION)
+    # With single tabs the rows are a JSON list but for the commas, and read much faster as one.
+    with suppress(msgspec.DecodeError):
+        fields = _FLOATS.decode("[" + content.replace("\t", ",").replace("\n", ",") + "]")
+        if len(fields) == count * len(rows):
+            return np.fromiter(fields, np.float64, len(fields)).reshape(-1, count)
+    lines = re.sub(r"\(\w+\)", " ", content).split("\n")
+    return np.loadtxt(lines, usecols=range(count), ndmin=2, comments=None)
 
 
 def first_of(
