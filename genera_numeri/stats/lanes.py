@@ -18,8 +18,9 @@ OUTCOMES_A_TABLE = 32
 FLOATS_A_TABLE = 4
 """32 bytes is the widest row that `numpy.take` copies by a fast path."""
 
-_WIDENINGS = ((2, 0x3333333333333333), (4, 0x0F0F0F0F0F0F0F0F))
-"""The bits of a lane, and a mask of every other lane."""
+_LANE_BITS = (8, 6, 4, 3, 2)
+_WIDE = 12
+"""Lanes of this many bits leave so few words that it is quickest to take them apart."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,31 +37,29 @@ class OutcomeTable:
 
     @classmethod
     def of(cls, columns: Sequence[NDArray[Any]], places: list[int]) -> OutcomeTable:
-        bits = next(bits for bits in (8, 4, 2) if bits * len(places) <= 64)
+        bits = next(bits for bits in _LANE_BITS if len(places) <= len(_lanes(bits)))
         rows = np.zeros(len(columns[0]), dtype=np.uint64)
-        for position, place in enumerate(places):
-            # Widening splits each word into parts; this column ends in that byte of that part.
-            part, byte = divmod(position, 8)
-            rows |= columns[place].astype(np.uint64) << np.uint64(8 * byte + bits * part)
+        for shift, place in zip(_lanes(bits), places, strict=False):
+            rows |= columns[place].astype(np.uint64) << np.uint64(shift)
         return cls(rows, bits, places)
 
     def sums(self, drawn: Integers, scratch: NDArray[np.uint8]) -> NDArray[Any]:
-        words = _gather(self.rows, drawn, scratch)[np.newaxis]
-        largest = 1
-        for bits, mask in _WIDENINGS:
-            if bits >= self.bits:
-                full = (1 << bits) - 1
-                words, largest = _fold(words, full // largest), full
-                halves = np.empty((2, *words.shape), dtype=np.uint64)
-                np.bitwise_and(words, np.uint64(mask), out=halves[0])
-                np.right_shift(words, np.uint64(bits), out=words)
-                np.bitwise_and(words, np.uint64(mask), out=halves[1])
-                words = halves.reshape(-1, *words.shape[1:])
-        words = _fold(words, 255 // largest).astype("<u8", copy=False)
-        lanes = words.view(np.uint8).reshape(*words.shape, 8)
-        # The copy makes the axis that is added up contiguous, for speed.
-        totals = lanes.transpose(1, 0, 3, 2).copy().sum(axis=-1, dtype=np.uint32)
-        return np.asarray(totals.reshape(len(drawn), -1)[:, : len(self.places)])
+        bits, full = self.bits, (1 << self.bits) - 1
+        words = _fold(_gather(self.rows, drawn, scratch), full)[np.newaxis]
+        while bits < _WIDE:
+            mask = np.uint64(sum(full << shift for shift in _lanes(2 * bits)))
+            halves = np.concatenate([words, words >> np.uint64(bits)])
+            halves &= mask
+            # A lane twice as wide holds full + 2 of the largest values of a narrow one.
+            words, bits, full = _fold(halves, full + 2), 2 * bits, full * (full + 2)
+        shifts = np.array(_lanes(bits), dtype=np.uint64).reshape(-1, 1, 1, 1)
+        totals = ((words >> shifts) & np.uint64(full)).sum(axis=-1)
+        return np.asarray(totals.reshape(-1, len(drawn))[: len(self.places)].T)
+
+
+def _lanes(bits: int) -> range:
+    """Where each lane starts. Lanes of 3, 6 and 12 bits share the word's lower 60."""
+    return range(0, 64 if 64 % bits == 0 else 60, bits)
 
 
 @dataclass(frozen=True, eq=False)

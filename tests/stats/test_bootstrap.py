@@ -23,13 +23,19 @@ def test_sums_follow_the_definition(n, outcomes, counts, share):
     assert (resampled_sums(columns, resampling) == by_definition(columns, resampling)).all()
 
 
-@pytest.mark.parametrize("width", [3, 12, 32])
+@pytest.mark.parametrize("width", [3, 8, 10, 12, 20, 32])
 def test_no_lane_overflows_past_65535_questions(width):
     n = 140_001
     columns = [np.ones(n, bool), *(np.random.default_rng(0).random((width - 1, n)) < 0.98)]
     sums = resampled_sums(columns, Resampling(3))
     assert (sums[:, 0] == n).all()
     assert (sums == by_definition(columns, Resampling(3))).all()
+
+
+def test_equal_columns_keep_their_places():
+    a, b = np.random.default_rng(2).random((2, 300)) < 0.5
+    columns = [a, b, a.copy(), b.astype(float), a]
+    assert (resampled_sums(columns, Resampling(9)) == by_definition(columns, Resampling(9))).all()
 
 
 @pytest.mark.parametrize("n", [3, 57, 1001, 20_001])

@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import repeat
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,7 +44,7 @@ class Answers:
     tokens: Integers
     """Likewise, with −1."""
 
-    @property
+    @cached_property
     def defined(self) -> Floats:
         """The means, with −inf also where the engine scored no token."""
         return np.where(self.tokens > 0, self.means, -np.inf)
@@ -60,18 +62,20 @@ def parse(lines: Lines) -> Answers:
     options, odd = np.divmod(tabs - _HEAD, 2)
     if (bad := (odd == 1) | (options < 1) | (options > MOST_OPTIONS)).any():
         return _parse_untidy(lines, int(bad.argmax()))
-    head = np.empty((len(lines), _HEAD), dtype=np.int64)
-    means = np.full((len(lines), options.max()), -np.inf)
-    tokens = np.full(means.shape, -1, dtype=np.int64)
-    for n in np.unique(options).tolist():
+    head = np.empty((_HEAD, len(lines)), dtype=np.int64)
+    # Stored by option, since NumPy reduces a few long columns much faster than many short rows.
+    means = np.full((len(lines), options.max()), -np.inf, order="F")
+    tokens = np.full_like(means, -1, dtype=np.int64)
+    for n in np.flatnonzero(np.bincount(options)).tolist():
         rows = np.flatnonzero(options == n)
-        texts = lines.texts if len(rows) == len(lines) else [lines.texts[row] for row in rows]
+        texts = [lines.texts[row] for row in rows.tolist()]
         try:
             table = _convert(texts, n)
         except ValueError:
             return _parse_untidy(lines, int(rows[_first_unreadable(texts, n)]))
-        head[rows], means[rows, :n], tokens[rows, :n] = table["head"], table["means"], table["n"]
-    index, gold, chosen, declared = head.T
+        for target, column in zip((*head, *means.T[:n], *tokens.T[:n]), table, strict=True):
+            target[rows] = column
+    index, gold, chosen, declared = head
     bad = (declared != options) | (gold < -1) | (gold >= options) | (chosen < 0)
     bad |= (chosen >= options) | ((tokens >= 0).sum(axis=1) != options)
     if bad.any():
@@ -80,10 +84,29 @@ def parse(lines: Lines) -> Answers:
     return Answers(lines, gold.copy(), chosen.copy(), means, tokens)
 
 
-def _convert(texts: list[str], n: int) -> NDArray[np.void]:
-    layout = np.dtype([("head", "i8", (_HEAD,)), ("means", "f8", (n,)), ("n", "i8", (n,))])
-    fields = range(1, 1 + _HEAD + 2 * n)
-    return np.loadtxt(texts, layout, comments=None, delimiter="\t", usecols=fields, ndmin=1)
+def _convert(texts: list[str], n: int) -> list[NDArray[Any]]:
+    """A column for each field. Arrow is faster than NumPy here, and lets other threads run."""
+    import pyarrow
+    from pyarrow import csv
+
+    kinds = ["i8"] * _HEAD + ["f8"] * n + ["i8"] * n
+    types = {str(i): pyarrow.type_for_alias(kind) for i, kind in enumerate(kinds)}
+    # A copy that Arrow owns: its threads may drop it after Python has begun to exit.
+    data = pyarrow.BufferOutputStream()
+    size = data.write("\n".join(texts).encode())
+    table = csv.read_csv(
+        pyarrow.BufferReader(data.getvalue()),
+        csv.ReadOptions(column_names=["MCLP", *types], use_threads=False, block_size=size + 1),
+        csv.ParseOptions(delimiter="\t", quote_char=False),
+        csv.ConvertOptions(column_types=types, include_columns=[*types], null_values=[]),
+    )
+    if table.num_rows != len(texts):
+        raise ValueError("a carriage return split a line")
+    # `to_numpy` would import pandas where that is installed.
+    return [
+        np.frombuffer(column.chunk(0).buffers()[1], kind, len(texts))
+        for column, kind in zip(table.combine_chunks().columns, kinds, strict=True)
+    ]
 
 
 def _first_unreadable(texts: list[str], n: int) -> int:
