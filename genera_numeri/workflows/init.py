@@ -21,12 +21,12 @@ from genera_numeri.findings import Finding, InputError, counted, error, listing,
 from genera_numeri.formats.discover import find_logs
 from genera_numeri.formats.text import read_text
 from genera_numeri.render.table import Table
-from genera_numeri.study.draft import document, proof
-from genera_numeri.study.draft.entries import Skipped, read_entries, refusals
-from genera_numeri.study.draft.evidence import find_gold
-from genera_numeri.study.draft.plan import Plan, make_plan, named_reference
-from genera_numeri.study.draft.suggestions import Suggestion, suggest, suggestion_lines
 from genera_numeri.study.roots import absolute
+from genera_numeri.workflows.draft import document, proof
+from genera_numeri.workflows.draft.entries import Skipped, read_entries, refusals
+from genera_numeri.workflows.draft.evidence import find_gold
+from genera_numeri.workflows.draft.plan import Plan, make_plan, named_reference
+from genera_numeri.workflows.draft.suggestions import Suggestion, suggest, suggestion_lines
 from genera_numeri.workflows.result import Block, Result
 
 MACRO_BYTES = 64 * limits.MIB
@@ -126,6 +126,10 @@ def init(
         findings.append(warning("macros-none", message, frozen.path, remedy=remedy))
     suggestions = suggest({name: body for name, (body, _) in defined.items()}, computation.ledger)
     lines = list(suggestion_lines(frozen.path.name, suggestions)) if frozen and suggestions else []
+    if suggestions and frozen and absolute(frozen.path) == study.paper_folder / study.paper.macros:
+        message = f"the draft does not yet give {counted(len(suggestions), 'macro')} of this file"
+        remedy = "Declare them under [macros] before `genera-numeri numbers` replaces the file."
+        findings.append(warning("macros-undeclared", message, frozen.path, remedy=remedy))
     write_files({target: document.document(plan, lines)})
     return Draft(
         findings=(*_skips(plan), *_guesses(plan), *findings),

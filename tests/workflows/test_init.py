@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from genera_numeri.config.parse import tomllib
 from genera_numeri.formats.bench_file import Task, encode_tasks
 from genera_numeri.render.rounding import macro_text
-from genera_numeri.study.draft import toml
+from genera_numeri.workflows.draft import toml
 from genera_numeri.workflows.init import init
 from tests import studies, synthetic
 
@@ -221,3 +221,12 @@ def test_frozen_macros_are_matched_by_value(logs):
     assert "  # 37.50\\% is not unique: also quiz." in path.read_text()
     studies.edit(path, line, line[2:])
     assert macro_text(ledger(logs).macros["lo"]) == "61.2849"
+
+
+def test_the_author_is_told_that_the_papers_own_macros_would_be_replaced(logs):
+    (logs / "paper").mkdir()
+    (logs / "paper/numbers_final.tex").write_text(r"\newcommand{\score}{70.00}")
+    assert [str(f) for f in init(logs).findings if f.severity == "warning"] == [
+        "paper/numbers_final.tex: the draft does not yet give 1 macro of this file. "
+        "Declare them under [macros] before `genera-numeri numbers` replaces the file."
+    ]

@@ -16,12 +16,12 @@ from genera_numeri.formats.text import Text
 from genera_numeri.records import Source
 from genera_numeri.render.latex import generated_files
 from genera_numeri.study.compute import Computation, compute
-from genera_numeri.study.draft.document import document
-from genera_numeri.study.draft.entries import Skipped
-from genera_numeri.study.draft.plan import BenchPlan, Plan
 from genera_numeri.study.references import reference_problems
 from genera_numeri.study.roots import Roots
 from genera_numeri.study.study import Study
+from genera_numeri.workflows.draft.document import document
+from genera_numeri.workflows.draft.entries import Skipped
+from genera_numeri.workflows.draft.plan import BenchPlan, Plan
 
 _QUICK = Bootstrap(resamples=100)
 """Enough to show that every interval can be drawn."""

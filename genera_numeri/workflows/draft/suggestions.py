@@ -14,8 +14,8 @@ from genera_numeri.findings import counted, listing
 from genera_numeri.ledger import P_VALUE, Ledger, Number
 from genera_numeri.render import escape
 from genera_numeri.render.rounding import fixed, significant
-from genera_numeri.study.draft import toml
 from genera_numeri.study.macros import automatic_name
+from genera_numeri.workflows.draft import toml
 
 _DRESS = re.compile(r"\\(?:ensuremath|textbf|mathbf|num|xspace)(?![A-Za-z])|\\[,;!% ]|[{}$~\s]")
 _FIGURE = re.compile(

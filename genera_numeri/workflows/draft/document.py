@@ -9,10 +9,10 @@ from pathlib import Path
 from genera_numeri.config.core import Bootstrap
 from genera_numeri.config.document import FORMAT
 from genera_numeri.findings import Finding, counted, listing
-from genera_numeri.study.draft import patterns, toml
-from genera_numeri.study.draft.entries import Entry
-from genera_numeri.study.draft.plan import BenchPlan, Plan, likely_reference
 from genera_numeri.study.pairing import proof
+from genera_numeri.workflows.draft import patterns, toml
+from genera_numeri.workflows.draft.entries import Entry, file_model
+from genera_numeri.workflows.draft.plan import BenchPlan, Plan, likely_reference
 
 _INTRODUCTION = (
     "Drafted by `genera-numeri init` from the logs in this folder. Check each guess, and the list "
@@ -69,13 +69,15 @@ def _builds(plan: Plan) -> Iterator[list[str]]:
 
 def logged_models(plan: Plan, model: str) -> list[str]:
     entries = (bench.entries[model] for bench in plan.benches if model in bench.entries)
-    return sorted({e.record.model for e in entries if e.record.model and not e.select})
+    names = sorted(e.record.model for e in entries if e.record.model and not e.select)
+    # A server reports the name of its file without the suffix.
+    return list({file_model(name): name for name in names}.values())
 
 
 def _model(plan: Plan, model: str) -> Iterator[str]:
     yield f"[models.{toml.key(model)}]"
     if model in plan.labels:
-        yield from toml.field("label", plan.labels[model], "renamed, to have macros of its own")
+        yield from toml.field("label", plan.labels[model], "its name as found")
     names = logged_models(plan, model)
     if len(names) == 1 and names[0].endswith(".gguf"):
         yield from toml.commented_out(toml.field("file", names[0], "as its logs name it"))

@@ -10,7 +10,7 @@ from pathlib import Path
 from string import digits
 
 from genera_numeri.formats.lmeval.kinds import kind_at
-from genera_numeri.study.draft.entries import Entry
+from genera_numeri.workflows.draft.entries import Entry
 
 Patterns = str | list[str]
 _MODEL = "{model}"

@@ -17,11 +17,11 @@ from genera_numeri.findings import (
     warning,
 )
 from genera_numeri.formats.registry import natural_key
-from genera_numeri.study.draft import words
-from genera_numeri.study.draft.entries import Entry, Skipped
-from genera_numeri.study.draft.evidence import Fit, Gold, best_fit
-from genera_numeri.study.draft.grouping import Group, group_entries
 from genera_numeri.study.pairing import check_pairing
+from genera_numeri.workflows.draft import words
+from genera_numeri.workflows.draft.entries import Entry, Skipped
+from genera_numeri.workflows.draft.evidence import Fit, Gold, best_fit
+from genera_numeri.workflows.draft.grouping import Group, group_entries
 
 _SECTIONS = ("builds", "identities", "macros", "models", "readings", "replay", "routing")
 _NO_BENCH = (*_SECTIONS, "shapes", "translations", "values", "hash_lists")

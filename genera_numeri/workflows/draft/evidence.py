@@ -18,8 +18,8 @@ from genera_numeri.formats.blocks import block_groups
 from genera_numeri.formats.companions import MIXED_INDEX
 from genera_numeri.limits import MIB
 from genera_numeri.records import Run
-from genera_numeri.study.draft import words
-from genera_numeri.study.draft.entries import Entry
+from genera_numeri.workflows.draft import words
+from genera_numeri.workflows.draft.entries import Entry
 
 KEY_BYTES = 64 * MIB
 """A larger table is not tried as an answer key."""

@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from genera_numeri.study.draft import words
-from genera_numeri.study.draft.entries import Entry, alike, file_model
 from genera_numeri.study.pairing import proof
+from genera_numeri.workflows.draft import words
+from genera_numeri.workflows.draft.entries import Entry, alike, file_model
 
 _WORDS = 16
 """The most words, or folders, that the name of a model is thought to have."""
