@@ -17,8 +17,8 @@ from genera_numeri.render.table import CROSS_BUILD
 from genera_numeri.study.compute import Computation
 from genera_numeri.study.study import Study
 
-HEATMAP_CELLS = 20_000
-"""The most cells of a heatmap. TeX runs out of memory not far above."""
+HEATMAP_CELLS = 16_000
+"""The most cells of a heatmap. pdfTeX's default memory ends near 18,000 separate fills."""
 
 _SIZE = Column(f"models.{MODEL}.gib", "Size (GiB)")
 

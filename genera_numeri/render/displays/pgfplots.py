@@ -71,10 +71,13 @@ def _heatmap(plot: Heatmap) -> Iterator[str]:
     yield rf"\begin{{scope}}[x={fixed(_HEAT_WIDTH / count, 5)}cm, y=-{_HEAT_ROW}cm]"
     for y, (label, shares) in enumerate(zip(plot.rows, plot.shares, strict=True)):
         yield rf"\node[anchor=mid east] at (0,{y}.5) {{{escape.latex(label)}}};"
+        # One path for each tint of a row takes TeX far less memory than one for each cell.
+        tints: dict[str, list[str]] = {}
         for x, share in enumerate(shares):
             if share:
                 tint = fixed(100 * share / top, 0)
-                yield rf"\fill[{_INK}!{tint}] ({x},{y}) rectangle +(1,1);"
+                tints.setdefault(tint, []).append(f"({x},{y}) rectangle +(1,1)")
+        yield from (rf"\fill[{_INK}!{tint}] {' '.join(cells)};" for tint, cells in tints.items())
     yield rf"\draw[black!40] (0,0) rectangle ({count},{height});"
     for x, label in plot.named_columns(50 // (max(map(len, plot.columns)) + 1)):
         yield rf"\node[anchor=north] at ({x}.5,{height}) {{{escape.latex(label)}}};"
