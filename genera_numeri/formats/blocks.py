@@ -56,6 +56,11 @@ class _Name:
     def number(self) -> int:
         return int(self.digits)
 
+    @property
+    def plainly_a_block(self) -> bool:
+        """A bare number may as well be a context size, a seed or a date."""
+        return self.digits[0] == "0" or bool(self.total) or len(self.lead) > 1
+
     def numbered(self, number: int, width: int) -> str:
         return f"{self.stem}{self.lead}{number:0{width}}{self.rest}"
 
@@ -84,8 +89,7 @@ def block_groups(paths: Iterable[Path]) -> dict[str, list[Path]]:
             groups.setdefault(_free(path, groups), []).append(path)
     for stem, members in numbered.items():
         members.sort(key=lambda member: member[0].number)
-        # A bare number may as well be a context size, a seed or a date.
-        if any(name.digits[0] == "0" or name.total or len(name.lead) > 1 for name, _ in members):
+        if any(name.plainly_a_block for name, _ in members):
             key = stem or members[0][1].parent.name
             groups[f"{key}_blocks" if key in groups else key] = [path for _, path in members]
         else:
@@ -135,7 +139,12 @@ def read_blocks(paths: Sequence[Path], read: Callable[[Path], Record]) -> Record
             records.append(read(path))
     raise_errors(findings)
     runs = [record.runs[0] for record in records]
-    findings += [*_gaps(named, list(map(len, runs))), *_copies(runs), *_strangers(records)]
+    findings += [
+        *_gaps(named, list(map(len, runs))),
+        *_copies(runs),
+        *_strangers(records),
+        *_misnamed(runs),
+    ]
     raise_errors(findings)
     findings = [finding for record in records for finding in record.findings] + findings
     run = concatenate(runs)
@@ -152,6 +161,41 @@ def read_blocks(paths: Sequence[Path], read: Callable[[Path], Record]) -> Record
         build=next((record.build for record in records if record.build), None),
         findings=tuple(findings),
     )
+
+
+def as_all_blocks(record: Record) -> Record:
+    """For files that a pattern or a folder gave: one block alone is not the whole run.
+
+    A block that is named by itself is taken as it is, and does not come through here.
+    """
+    findings = [
+        replace(f, severity="error", remedy=_RESTORE) if f.code == "job-blocks-missing" else f
+        for f in record.findings
+    ]
+    raise_errors(findings)
+    run = record.runs[0] if len(record.runs) == 1 else None
+    if run is None or run.ids is not None or "input" in run.identity or run.source_of_row.any():
+        return record
+    path = run.sources[0].path
+    if not (name := _name_of(path)) or not name.plainly_a_block or name.total == 1:
+        return record
+    if name.total or (len(name.digits) > 4 and name.number > 1):
+        raise_errors(_gaps([(name, path)], [len(run)]))
+    message = "this is one block, and nothing shows that the run had no others"
+    remedy = "Restore the other blocks, name this file alone, or declare the bench's key or `n`."
+    findings.append(warning(UNPROVED, message, path, remedy=remedy))
+    return replace(record, runs=(replace(run, whole=False),), findings=tuple(findings))
+
+
+def _misnamed(runs: Sequence[Run]) -> Iterator[Finding]:
+    """Stock blocks of equal size could change places unseen, but for the bench file each names."""
+    files = [run.protocol.get(BENCH_FILE, "").rpartition(" (")[0] for run in runs]
+    names = [_name_of(Path(file)) for file in files]
+    for (before, _, _), (name, file, run) in pairwise(zip(names, files, runs, strict=True)):
+        if before and name and before.stem == name.stem and name.number < before.number:
+            message = f"this block is out of order: it was measured on {file}"
+            remedy = "Number each log as its bench file is numbered."
+            yield error("block-order", message, run.sources[0].path, remedy=remedy)
 
 
 def _in_order(paths: Sequence[Path]) -> list[tuple[_Name, Path]]:
@@ -177,6 +221,7 @@ def _in_order(paths: Sequence[Path]) -> list[tuple[_Name, Path]]:
     return named
 
 
+_RESTORE = "Restore the block, or run it again."
 _KEEP_ONE = "Keep one copy of each block."
 
 
@@ -188,8 +233,7 @@ def _gaps(named: Sequence[tuple[_Name, Path]], sizes: Sequence[int]) -> Iterator
 
     def missing(path: Path, name: _Name, number: int, place: str) -> Finding:
         absent = path.with_name(name.numbered(number, width))
-        remedy = "Restore the block, or run it again."
-        return error("block-missing", f"this block is missing {place}", absent, remedy=remedy)
+        return error("block-missing", f"this block is missing {place}", absent, remedy=_RESTORE)
 
     for (name, path), size in zip(named, sizes, strict=True):
         if name.number > expected:

@@ -11,6 +11,7 @@ PENDING = "[pending]"
 MISSING = "–"
 """What a table shows where a figure does not apply."""
 
+_GUARD_DIGITS = 9
 _EXACT = Context(prec=400, rounding=ROUND_HALF_UP, Emin=-999_999_999)
 
 
@@ -20,7 +21,9 @@ def fixed(
     """`digits` decimals. What rounds to zero has no sign."""
     if value is None or not math.isfinite(value):
         return MISSING if value is None else str(value)
-    rounded = _EXACT.quantize(Decimal(str(value)), Decimal(1).scaleb(-digits))
+    # A difference of two floats can miss an exact half by its last bits, so those go first.
+    cleaned = _EXACT.quantize(Decimal(str(value)), Decimal(1).scaleb(-digits - _GUARD_DIGITS))
+    rounded = _EXACT.quantize(cleaned, Decimal(1).scaleb(-digits))
     prefix = "-" if rounded < 0 else "+" if sign and rounded > 0 else ""
     return f"{prefix}{rounded.copy_abs():{',' if thousands else ''}f}"
 

@@ -69,7 +69,11 @@ def scale_of(metric: Metric) -> float:
 
 def reported(metric: Metric, sums: Floats, rows: Floats | float) -> Floats:
     """The metric in its reported unit, from sums of its columns."""
-    return AGGREGATIONS[metric.aggregation](sums, rows) * scale_of(metric)
+    aggregate, scale = AGGREGATIONS[metric.aggregation], scale_of(metric)
+    if aggregate in (mean, ratio):
+        # Scaled before the division, a share of counts is the nearest float to its true value.
+        return quotient(scale * sums[..., 0], rows if aggregate is mean else sums[..., 1])
+    return aggregate(sums, rows) * scale
 
 
 def score(metric: Metric) -> float:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from genera_numeri.findings import Finding, InputError, error
+from genera_numeri.findings import Finding, InputError, counted, error, warning
 from genera_numeri.records import Metric, Run, Strings
 from genera_numeri.stats.bootstrap import Resampling
 from genera_numeri.stats.changes import changed_choices, mean_kl
@@ -19,6 +19,9 @@ from genera_numeri.stats.margin import (
     margin_word,
 )
 from genera_numeri.stats.paired import Paired, compare_pairs
+
+_FEW_RESAMPLES = 40
+"""With fewer, none falls in a tail of 2.5 %."""
 
 Pair = tuple[str, str]
 """A model, and the one that it is held against."""
@@ -86,6 +89,9 @@ def analyse(
         if (other, name) in columns and (reference, name) in columns
     ]
     contrasts, findings = {}, []
+    if wanted and resampling.resamples < _FEW_RESAMPLES:
+        message = f"{counted(resampling.resamples, 'resample')} cannot give a 95 % interval"
+        findings.append(warning("few-resamples", message, remedy="Draw 10,000 for a paper."))
     for ((other, name), (reference, _)), paired in compare_pairs(
         columns, wanted, resampling, subjects
     ).items():

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from genera_numeri.config.core import Bench
@@ -14,11 +15,11 @@ from genera_numeri.findings import (
     error,
     gathering,
     listing,
-    note,
     raise_errors,
+    warning,
 )
 from genera_numeri.formats import mixed_order, registry
-from genera_numeri.formats.blocks import UNPROVED
+from genera_numeri.formats.blocks import UNPROVED, as_all_blocks
 from genera_numeri.formats.job_record import jobs_among
 from genera_numeri.ledger import Provenance
 from genera_numeri.records import Record, Run, Source, Strings
@@ -76,6 +77,7 @@ def load_bench(study: Study, name: str, logs: Logs | None = None) -> BenchData:
     for model in models:
         if model in settings.pending:
             provenance[model] = _provenance(study, name, model, None, None)
+            findings += _pending_logs(study, name, model)
             continue
         with gathering(findings):
             record = _read(study, name, model, logs or Logs())
@@ -90,6 +92,7 @@ def load_bench(study: Study, name: str, logs: Logs | None = None) -> BenchData:
     findings += check_questions(questions, records, runs)
     raise_errors(findings)
     runs = _paired(runs, reference, findings)
+    findings += _unknown_builds(study, name, {model: provenance[model] for model in records})
     raise_errors(findings)
     return BenchData(
         name,
@@ -104,13 +107,28 @@ def load_bench(study: Study, name: str, logs: Logs | None = None) -> BenchData:
     )
 
 
-def log_paths(study: Study, bench: str, model: str) -> list[Path]:
-    """Raises InputError if a pattern matches nothing."""
+def _patterns(study: Study, bench: str, model: str) -> Sequence[str]:
     logs = study.config.benches[bench].logs
     patterns = logs if isinstance(logs, str) else logs.get(model, logs.get("*", ()))
+    return [patterns] if isinstance(patterns, str) else patterns
+
+
+def _pending_logs(study: Study, bench: str, model: str) -> Iterator[Finding]:
+    paths = (
+        path for pattern in _patterns(study, bench, model) for path in study.paths(pattern, model)
+    )
+    if path := next(paths, None):
+        message = f"{model} is pending on {bench}, so this log is not read"
+        yield warning(
+            "pending-has-log", message, path, remedy="Drop it from `pending` once it is whole."
+        )
+
+
+def log_paths(study: Study, bench: str, model: str) -> list[Path]:
+    """Raises InputError if a pattern matches nothing."""
     paths: list[Path] = []
     remedy = f"Restore the log, correct `logs`, or list {model!r} under `pending`."
-    for pattern in [patterns] if isinstance(patterns, str) else patterns:
+    for pattern in _patterns(study, bench, model):
         if not (matches := study.paths(pattern, model)):
             message = f"{bench} has no log of {model} here"
             raise InputError(
@@ -147,6 +165,8 @@ def choose_run(study: Study, bench: str, record: Record) -> Run | None:
 
 def _read(study: Study, bench: str, model: str, logs: Logs) -> Record:
     record = logs.read(log_paths(study, bench, model))
+    if not all(os.path.isfile(study.path(p, model)) for p in _patterns(study, bench, model)):
+        record = as_all_blocks(record)
     if index := study.config.benches[bench].index:
         record = mixed_order.check(record, study.path(index))
     return record
@@ -155,11 +175,7 @@ def _read(study: Study, bench: str, model: str, logs: Logs) -> Record:
 def _own_findings(
     study: Study, model: str, record: Record, questions: Questions, run: Run | None
 ) -> Iterator[Finding]:
-    for finding in record.findings:
-        if finding.code == "job-blocks-missing":
-            yield replace(finding, severity="error", remedy="Restore the missing blocks.")
-        elif not (run and finding.code == UNPROVED and questions.n):
-            yield finding
+    yield from (f for f in record.findings if not (run and f.code == UNPROVED and questions.n))
     declared = study.config.models[model].sha256
     for job in jobs_among(record.sources)[:1] if declared else ():
         if declared and job.weights[0].sha256 != declared.lower():
@@ -183,6 +199,19 @@ def _provenance(
     return Provenance("recomputed", sources, (name,) if name else (), (bench,), (model,), public)
 
 
+def _unknown_builds(
+    study: Study, bench: str, behind: Mapping[str, Provenance]
+) -> Iterator[Finding]:
+    unknown = [model for model, provenance in behind.items() if not provenance.builds]
+    if 0 < len(unknown) < len(behind):
+        message = (
+            f"on {bench} the build of {listing(unknown)} is not known, and may not be the others'"
+        )
+        yield study.warning(
+            "build-unknown", message, "benches", bench, remedy="Declare its `build`."
+        )
+
+
 def _paired(runs: dict[str, Run], reference: str | None, findings: list[Finding]) -> dict[str, Run]:
     """Hold each run against the reference's, or against the first."""
     if not runs:
@@ -194,7 +223,15 @@ def _paired(runs: dict[str, Run], reference: str | None, findings: list[Finding]
         if run is not anchor:
             findings += check_pairing(anchor, run)
         if (twin := owners.setdefault(run.sources[0].sha256, model)) != model:
-            message = f"the log of {model} is byte for byte that of {twin}"
-            remedy = "Check that it was not copied by mistake."
-            findings.append(note("same-log", message, run.sources[0].path, remedy=remedy))
+            findings += _same_log(model, twin, run, runs[twin])
     return runs
+
+
+def _same_log(model: str, twin: str, run: Run, other: Run) -> Iterator[Finding]:
+    path = run.sources[0].path
+    if path == other.sources[0].path:
+        message = f"this one log is read as that of {twin} and as that of {model}"
+        yield error("same-log", message, path, remedy="Put {model} in the bench's `logs`.")
+    elif [s.sha256 for s in run.sources] == [s.sha256 for s in other.sources]:
+        message = f"the log of {model} is byte for byte that of {twin}"
+        yield warning("same-log", message, path, remedy="Check that it was not copied by mistake.")

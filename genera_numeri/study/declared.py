@@ -60,7 +60,7 @@ def _numbers(
         provenance = Provenance("literal", (study.source("values", name),))
     figure = value if source.value is None else source.value
     provenance = replace(provenance, builds=(source.build,) if source.build else ())
-    digits = source.digits if source.digits is not None else 4 if source.reduce else _digits(figure)
+    digits = source.digits if source.digits is not None else _digits(figure)
     if source.digits and isinstance(figure, int):
         figure = float(figure)
     yield Number(f"values.{name}", figure, source.unit, method, provenance, digits)

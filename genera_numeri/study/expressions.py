@@ -187,7 +187,9 @@ def _compare(ops: list[ast.cmpop], operands: list[Outcome]) -> bool | None:
 def _logic(function: Callable[[list[Outcome]], bool], operands: list[Outcome]) -> bool | None:
     if any(not isinstance(operand, bool | None) for operand in operands):
         raise ExpressionError("and, or and not take comparisons", _SYNTAX)
-    return None if None in operands else function(operands)
+    # Decided only if it comes out the same whatever the pending parts turn out to be.
+    outcomes = {function([guess if x is None else x for x in operands]) for guess in (False, True)}
+    return outcomes.pop() if len(outcomes) == 1 else None
 
 
 def _too_small() -> ExpressionError:

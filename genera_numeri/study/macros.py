@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from genera_numeri.config.core import MacroSettings
 from genera_numeri.findings import Finding, InputError, gathering, listing
-from genera_numeri.ledger import Claim, Macro, Number, Provenance
+from genera_numeri.ledger import P_VALUE, Claim, Macro, Number, Provenance
 from genera_numeri.study.expressions import Evaluated, ExpressionError, evaluate
 from genera_numeri.study.study import Study
 
@@ -61,9 +61,21 @@ def add_declared_macros(
             _check_name(study, name, macros)
             number = _number(study, name, settings.value, numbers)
             numbers[number.key] = number
+            if settings.digits is None and _vanishes(number):
+                message = f"\\{name} is {number.value:.2g}, which prints as zero"
+                remedy = "Give it `digits`."
+                findings.append(
+                    study.warning("rounds-to-zero", message, "macros", name, remedy=remedy)
+                )
             macros[name] = Macro(
                 name, number, settings.digits, settings.sign, settings.thousands, automatic=False
             )
+
+
+def _vanishes(number: Number) -> bool:
+    """A share may well print as 0.00; a quantity with no unit has no scale to say so."""
+    value = number.value
+    return not number.unit and isinstance(value, float) and 0 < abs(value) < 0.5 / 10**number.digits
 
 
 def _check_name(study: Study, name: str, macros: Mapping[str, Macro]) -> None:
@@ -87,6 +99,8 @@ def _number(study: Study, name: str, expression: str, numbers: Mapping[str, Numb
     provenance = Provenance.joined(number.provenance for number in result.inputs)
     if not result.inputs:
         provenance = Provenance("literal", (study.source("macros", name),))
+    if result.inputs and all(number.unit == P_VALUE for number in result.inputs):
+        return Number(f"macros.{name}", result.value, P_VALUE, expression, provenance, 3)
     return Number(f"macros.{name}", result.value, "", expression, provenance)
 
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from genera_numeri.findings import Finding, counted, error, listing, note, warning
+from genera_numeri.formats.blocks import BENCH_FILE
 from genera_numeri.formats.rows import take
 from genera_numeri.records import Run
 
@@ -93,6 +95,14 @@ def _differences(ours: Mapping[str, str], theirs: Mapping[str, str]) -> list[str
     return [f"{name} is {_brief(theirs[name])}, not {_brief(ours[name])}" for name in shared]
 
 
+def _other_bench_files(reference: Run, other: Run) -> list[str]:
+    """A log may show the size of its bench file. A name can change, but that cannot."""
+    files = [run.protocol.get(BENCH_FILE, "") for run in (reference, other)]
+    ours, theirs = (re.findall(r"\((\d+) bytes\)", file) for file in files)
+    differ = len(ours) == len(theirs) and ours != theirs
+    return [f"the bench file is {_brief(files[1])}, not {_brief(files[0])}"] if differ else []
+
+
 def _brief(value: str) -> str:
     return value if len(value) <= 70 else value[:67] + "..."
 
@@ -114,6 +124,8 @@ def _mismatches(reference: Run, other: Run) -> Iterator[Finding]:
         differences += _differences(
             *({"task": r.task} if r.task else {} for r in (reference, other))
         )
+    if proof(reference, other) is None:
+        differences += _other_bench_files(reference, other)
     if differences:
         message = f"these are other questions than those of {name}: {listing(differences)}"
         yield error("questions-differ", message, path, remedy=_SAME_BENCH)

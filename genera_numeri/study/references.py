@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import PureWindowsPath
 
+from msgspec.structs import replace
+
+from genera_numeri.config.core import Model
 from genera_numeri.config.document import Config
 from genera_numeri.findings import did_you_mean
 
@@ -30,6 +33,20 @@ def unknown_names(
             )
 
 
+def with_pending_models(config: Config) -> Config:
+    """A model that is only listed as pending needs no section, and joins no other bench."""
+    named = (model for bench in config.benches.values() for model in bench.pending)
+    if not (implied := {model: Model() for model in named if model not in config.models}):
+        return config
+    benches = {
+        name: replace(bench, models=tuple(config.models))
+        if bench.models is None and (isinstance(bench.logs, str) or "*" in bench.logs)
+        else bench
+        for name, bench in config.benches.items()
+    }
+    return replace(config, models=config.models | implied, benches=benches)
+
+
 def reference_problems(config: Config) -> Iterator[Problem]:
     models, builds = config.models, config.builds
     yield from unknown_names("model", [config.reference], models, "reference")
@@ -38,7 +55,6 @@ def reference_problems(config: Config) -> Iterator[Problem]:
     for name, bench in config.benches.items():
         named = {
             "models": bench.models or (),
-            "pending": bench.pending,
             "reference": [bench.reference],
             "builds": bench.builds,
             "pairs": [model for pair in bench.pairs for model in pair],

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from genera_numeri.findings import Finding, InputError, did_you_mean, gathering
+from genera_numeri.findings import Finding, InputError, did_you_mean, gathering, listing
 from genera_numeri.formats.rows import take
 from genera_numeri.ledger import Number, Provenance
 from genera_numeri.records import Integers, Run, Strings
@@ -43,7 +43,30 @@ def numbers(study: Study, bench: BenchData) -> Part:
                 whole, prefix=f"{bench.name}.{name}", runs=runs, subjects=subjects
             ).numbers(own)
             findings += [replace(f, message=f"subset {name}: {f.message}") for f in own]
-    return Part(made, findings)
+    return Part(made, [*findings, *_limits(study, bench, made)])
+
+
+def _limits(study: Study, bench: BenchData, made: Sequence[Number]) -> Iterator[Finding]:
+    """A margin only gives a word, which a claim can hold the study to. It must not pass unseen."""
+    for field, end in (("margin", ".verdict"), ("max_loss", ".gate")):
+        words = [number for number in made if number.key.endswith(end)]
+        where = ("benches", bench.name, field)
+        if (
+            getattr(bench.settings, field)
+            and not words
+            and not any(r.values for r in bench.records.values())
+        ):
+            message, remedy = (
+                f"`{field}` applies to no pair",
+                "Give the bench a reference or `pairs`.",
+            )
+            yield study.warning("limit-unused", message, *where, remedy=remedy)
+        if beyond := [n.key.removesuffix(end) for n in words if n.value in ("different", "failed")]:
+            message, remedy = (
+                f"beyond `{field}`: {listing(beyond)}",
+                "A claim on it would fail the study.",
+            )
+            yield study.warning("limit-exceeded", message, *where, remedy=remedy)
 
 
 def metrics_of(study: Study, bench: BenchData) -> list[str]:

@@ -18,7 +18,7 @@ from genera_numeri.config.places import line_of
 from genera_numeri.findings import Finding, InputError, did_you_mean, error, raise_errors, warning
 from genera_numeri.formats.text import Text, read_text
 from genera_numeri.records import Source
-from genera_numeri.study.references import leaves_folder, reference_problems
+from genera_numeri.study.references import leaves_folder, reference_problems, with_pending_models
 from genera_numeri.study.roots import Roots, absolute
 
 _ROOT = re.compile(r"\{(\w+)\}(?:/|$)")
@@ -141,7 +141,7 @@ def open_study(folder: str | Path, environ: Mapping[str, str] | None = None) -> 
             error("no-study", "there is no such file", bundle / FILE_NAME, remedy=remedy)
         )
     text = read_text(bundle / FILE_NAME, limits.CONFIG_BYTES)
-    config = parse_config(text.content, text.path)
+    config = with_pending_models(parse_config(text.content, text.path))
     roots = Roots.of(bundle, config.roots, os.environ if environ is None else environ)
     study = Study(bundle, config, text, roots)
     raise_errors(

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from genera_numeri.bundle.walk import bundle_files
 from genera_numeri.config.bundle import Bundle
-from genera_numeri.findings import Finding, InputError, error, gathering, listing, note
+from genera_numeri.findings import Finding, InputError, error, gathering, listing, note, warning
 from genera_numeri.formats import registry
-from genera_numeri.formats.blocks import block_groups
+from genera_numeri.formats.blocks import as_all_blocks, block_groups
 from genera_numeri.formats.discover import find_logs
+from genera_numeri.formats.job_record import record_of
 from genera_numeri.records import Record, Run
 
 Argument = str | os.PathLike[str]
@@ -24,7 +25,8 @@ def records_of(argument: Argument, findings: list[Finding]) -> dict[str, Record]
     with gathering(findings):
         for name, paths in _file_sets(Path(argument), findings).items():
             with gathering(findings):
-                records[name] = registry.read(paths)
+                record = registry.read(paths)
+                records[name] = record if os.path.isfile(argument) else as_all_blocks(record)
                 findings += records[name].findings
     return records
 
@@ -40,6 +42,7 @@ def _file_sets(path: Path, findings: list[Finding]) -> dict[str, Sequence[Path]]
         raise InputError(
             error("no-logs", "there is no known log in this folder", path, remedy=remedy)
         )
+    findings += empty_logs(found.others)
     if found.others:
         names = listing(other.relative_to(path) for other in found.others)
         findings.append(note("skipped", f"in no known log format, so not read: {names}", path))
@@ -47,6 +50,13 @@ def _file_sets(path: Path, findings: list[Finding]) -> dict[str, Sequence[Path]]
         (log.paths[0].parent.relative_to(path) / log.name).as_posix(): log.paths
         for log in found.logs
     }
+
+
+def empty_logs(paths: Iterable[Path]) -> Iterator[Finding]:
+    for path in paths:
+        if path.suffix == ".log" and not record_of(path) and not os.path.getsize(path):
+            remedy = "The run wrote nothing here: run it again, or remove the file."
+            yield warning("file-empty", "this log is empty", path, remedy=remedy)
 
 
 def run_name(name: str, run: Run) -> str:

@@ -41,6 +41,7 @@ class Comparison(Result):
     """One for each set of questions that every argument holds."""
     values: tuple[ValuesResult, ...] = ()
     """One for each set of figures without per-question rows, such as speeds."""
+    doubt: str = ""
 
     def details(self) -> dict[str, Any]:
         return {
@@ -51,7 +52,10 @@ class Comparison(Result):
     def blocks(self) -> list[Block]:
         blocks = [block for bench in self.benches for block in bench.blocks()]
         blocks += (block for values in self.values for block in values.blocks())
-        return blocks + [f"Signature: {bench.signature}" for bench in self.benches[:1]]
+        blocks += (f"Signature: {bench.signature}" for bench in self.benches[:1])
+        return blocks + (
+            [f"NOT ESTABLISHED: {self.doubt}."] if self.status == "unestablished" else []
+        )
 
 
 @dataclass(frozen=True)
@@ -106,16 +110,21 @@ def compare(
     asked = [p.verdict for p in pairs if margin] + [p.gate for p in pairs if max_loss is not None]
     asked += (verdict for own in values for p in own.pairs for verdict in p.verdicts.values())
     settled = all(verdict and verdict.word != "inconclusive" for verdict in asked)
-    whole = bool(answers) or all(
-        run.whole for runs in matched.runs.values() for run in runs.values()
-    )
-    if values and not answers and any(finding.code == UNPROVED for finding in findings):
-        whole = False
+    if answers:
+        findings = [finding for finding in findings if finding.code != UNPROVED]
+    codes = {finding.code for finding in findings}
+    doubts = {
+        "a verdict is inconclusive": not settled,
+        "a bench was not compared": bool(asked) and "unpaired" in codes,
+        "nothing shows that every run is whole": UNPROVED in codes,
+    }
+    doubt = " and ".join(reason for reason, holds in doubts.items() if holds)
     return Comparison(
         benches=tuple(benches),
         values=tuple(values),
         findings=tuple(findings),
-        established=settled and whole,
+        established=not doubt,
+        doubt=doubt,
         folder=Path.cwd(),
     )
 

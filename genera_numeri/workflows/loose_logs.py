@@ -11,8 +11,10 @@ from genera_numeri.bundle.walk import bundle_files
 from genera_numeri.config.bundle import Bundle
 from genera_numeri.findings import Finding, counted, gathering, note
 from genera_numeri.formats import registry
+from genera_numeri.formats.blocks import as_all_blocks
 from genera_numeri.formats.discover import find_logs
 from genera_numeri.render.records import record_json
+from genera_numeri.workflows.arguments import empty_logs
 from genera_numeri.workflows.read import Reading
 from genera_numeri.workflows.scope import Scope
 
@@ -27,10 +29,11 @@ def check_loose_logs(
     found = find_logs(bundle / name for name in names if not link_fault(bundle.resolve(), name))
     # Whether a pointer or a page stands for a sealed file is for the checksums to say.
     findings += (replace(fault, severity="warning") for fault in found.faults)
+    findings += empty_logs(found.others)
     records = {}
     for log in found.logs:
         with gathering(findings):
-            record = registry.read(log.paths)
+            record = as_all_blocks(registry.read(log.paths))
             findings += record.findings
             sources = tuple(replace(s, path=s.path.relative_to(bundle)) for s in record.sources)
             name = (log.paths[0].parent.relative_to(bundle) / log.name).as_posix()

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from genera_numeri.audit.tex.known import vocabulary
 from genera_numeri.files import Progress
-from genera_numeri.findings import counted, raise_errors
+from genera_numeri.findings import Finding, counted, raise_errors
 from genera_numeri.ledger import Ledger
 from genera_numeri.render.latex import generated_files
 from genera_numeri.study.compute import compute
 from genera_numeri.study.readings import fresh_file_times
 from genera_numeri.study.register import fresh_extract
-from genera_numeri.study.study import open_study
+from genera_numeri.study.study import Study, open_study
 from genera_numeri.study.weights import refresh_manifest
 from genera_numeri.workflows.outputs import out_files, out_folder, spare_own_sections, write_inside
 from genera_numeri.workflows.result import Block, Result
@@ -39,7 +40,8 @@ class Regeneration(Result):
         summary = (
             f"{counted(len(self.ledger), 'number')} and {counted(len(self.ledger.macros), 'macro')}"
         )
-        return [*(f"Wrote {path}" for path in paths), f"{summary}. Next: `genera-numeri seal`."]
+        step = " Next: `genera-numeri seal`." if self.status == "ok" else ""
+        return [*(f"Wrote {path}" for path in paths), f"{summary}.{step}"]
 
 
 def ledger_of(folder: str | Path = ".") -> Ledger:
@@ -50,6 +52,14 @@ def ledger_of(folder: str | Path = ".") -> Ledger:
     ledger = compute(open_study(folder)).ledger
     raise_errors(ledger.findings)
     return ledger
+
+
+def _taken_names(study: Study) -> Iterator[Finding]:
+    kernel = vocabulary(()).names if study.config.macros else ()
+    for name in study.config.macros:
+        if name in kernel:
+            message = f"LaTeX already defines \\{name}, so the paper would not compile"
+            yield study.error("macro-name", message, "macros", name, remedy="Choose another name.")
 
 
 def regenerate(
@@ -68,6 +78,7 @@ def regenerate(
     raise_errors(findings)
     kept = ({place: manifest} if manifest else {}) | fresh_extract(study) | fresh_file_times(study)
     study = replace(study, unwritten=kept)
+    raise_errors(_taken_names(study))
     computation = compute(study, progress)
     contents: dict[Path, str] = {}
     if computation.complete:

@@ -3,15 +3,25 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from genera_numeri.audit.paper import PaperAudit, check_paper
 from genera_numeri.bundle.integrity import Integrity
 from genera_numeri.files import Progress
-from genera_numeri.findings import Finding, InputError, counted, error, gathering, listing
+from genera_numeri.findings import (
+    Finding,
+    InputError,
+    counted,
+    error,
+    gathering,
+    has_errors,
+    listing,
+)
 from genera_numeri.ledger import Ledger
+from genera_numeri.study.benches import BenchData
 from genera_numeri.study.compute import Computation
 from genera_numeri.study.study import Study
 from genera_numeri.study.weights import check_models
@@ -19,16 +29,25 @@ from genera_numeri.study.weights import check_models
 
 def paper_audit(study: Study, ledger: Ledger, latex: Mapping[str, str]) -> PaperAudit | None:
     """None for a study with no paper. A paper that is declared must be there."""
-    if os.path.isdir(study.paper_folder):
-        return check_paper(study.paper_folder, study.paper.main, ledger, latex)
-    if study.config.paper or study.roots.paper:
+    folder, audit = study.paper_folder, None
+    if os.path.isdir(folder):
+        audit = check_paper(folder, study.paper.main, ledger, latex)
+    empty = audit is None or not (audit.sources or has_errors(audit.findings))
+    if empty and (study.config.paper or study.roots.paper):
         remedy = "Restore it, or correct [paper] or THOR_PAPER_DIR."
-        raise InputError(
-            error(
-                "paper-missing", "the paper's folder is missing", study.paper_folder, remedy=remedy
-            )
-        )
-    return None
+        raise InputError(error("paper-missing", "there is no paper here", folder, remedy=remedy))
+    return audit
+
+
+_GAPS = {
+    "pairing-assumed": "that the questions are the same in {pair} of runs",
+    "claim-pending": "{claim} with a pending number",
+    "pending-in-use": "{place} where the paper prints a pending number",
+    "frozen-missing": "{file} that the paper inputs and has no frozen copy of",
+    "macro-unknown": "{command} of the paper that may come from a package",
+    "waived": "the lines that comments waive in {file} of the paper",
+}
+"""Findings that are no error, yet leave something unchecked. A noun in braces gets their count."""
 
 
 @dataclass(frozen=True)
@@ -57,13 +76,7 @@ class Scope:
         logs = {record.sources for bench in benches for record in bench.records.values()}
         if logs:
             self.checked.append(f"{counted(len(logs), 'run')}, each log against itself")
-        keyed = [
-            b.name
-            for b in benches
-            if b.questions.key and any(r.gold is not None for r in b.runs.values())
-        ]
-        if keyed:
-            self.checked.append(f"the gold answers of {listing(keyed)} against the key")
+        self._add_questions(benches)
         self.checked.append(
             f"{counted(classes['recomputed'], 'number')} recomputed from raw output"
         )
@@ -72,10 +85,7 @@ class Scope:
         weaker = ("transcribed", "literal", "pending")
         if rest := [f"{classes[name]:,} {name}" for name in weaker if classes[name]]:
             self.unchecked.append(f"numbers with no raw output behind them: {listing(rest)}")
-        if assumed := sum(finding.code == "pairing-assumed" for finding in ledger.findings):
-            self.unchecked.append(
-                f"that the questions are the same in {counted(assumed, 'pair')} of runs"
-            )
+        self._add_gaps(ledger.findings)
         if logs:
             self.unchecked.append(
                 "that the models give these logs: `genera-numeri measure` runs them again"
@@ -91,6 +101,7 @@ class Scope:
         )
         used = counted(len(audit.uses), "macro")
         self.checked.append(f"the paper: {used} in use; {values} and {tables} frozen with it")
+        self._add_gaps(audit.findings)
         if typed := audit.by_class["typed"]:
             self.unchecked.append(
                 f"{counted(typed, 'number')} typed into the paper without a macro"
@@ -112,3 +123,22 @@ class Scope:
                 self.checked.append(f"the model files of {listing(check.hashed)}")
             if rest := [name for name in names if name not in check.hashed]:
                 self.unchecked.append(f"the model files of {listing(rest)}")
+
+    def _add_questions(self, benches: Collection[BenchData]) -> None:
+        keyed = [run for bench in benches if bench.questions.key for run in bench.runs.values()]
+        if with_gold := sum(run.gold is not None for run in keyed):
+            self.checked.append(f"the gold answers of {counted(with_gold, 'run')} against a key")
+        if rest := len(keyed) - with_gold:
+            self.unchecked.append(
+                f"that the rows of {counted(rest, 'stock run')} are in the key's order"
+            )
+        scored = (bench for bench in benches if any(run.ids is None for run in bench.runs.values()))
+        if absent := [b.name for b in scored if b.settings.inputs and not b.questions.inputs]:
+            self.unchecked.append(f"the logs of {listing(absent)} against their bench files")
+
+    def _add_gaps(self, findings: Iterable[Finding]) -> None:
+        counts = Counter(finding.code for finding in findings)
+        for code, clause in _GAPS.items():
+            if counts[code]:
+                before, noun, after = re.split("[{}]", clause)
+                self.unchecked.append(before + counted(counts[code], noun) + after)

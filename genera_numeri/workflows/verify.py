@@ -63,6 +63,8 @@ class Verification(Result):
             folder = Path(os.path.commonpath([path.parent for path in self.written]))
             place = os.path.relpath(folder) if folder.is_relative_to(Path.cwd()) else folder
             lines.append(f"Wrote {counted(len(self.written), 'file')} to {place}")
+        elif self.status == "failed":
+            lines.append("Wrote nothing: any file in the output folder is from another run")
         if self.fingerprint:
             lines.append(f"Fingerprint {self.fingerprint}")
         return [*lines, self.verdict]
@@ -112,7 +114,7 @@ def verify(
         known={source.path: source.sha256 for source in sources},
         fingerprint=fingerprint,
         models=large_files,
-        skip=[target],
+        skip=[] if fingerprint else [target],
         progress=progress,
     )
     findings += integrity.findings
@@ -169,7 +171,9 @@ def _check_study(
 
 
 def _has_results(ledger: Ledger) -> bool:
-    return any(not n.pending and n.provenance.origin != "literal" for n in ledger.numbers.values())
+    """The counts of a bench's questions and subjects are no result."""
+    behind = (number.provenance for number in ledger.numbers.values() if not number.pending)
+    return any(p.origin != "literal" and (p.models or not p.benches) for p in behind)
 
 
 def _pinned(study: Study, computation: Computation) -> set[Source]:

@@ -118,7 +118,8 @@ def test_faulty_declarations(tmp_path, more, code):
 
 
 def test_models_whose_macros_would_collide_are_refused(tmp_path):
-    found = errors(ledger(write_study(tmp_path, '[models.A]\nfolder = "a"')).findings)
+    synthetic.write_blocks(tmp_path / "logs/other", "quiz", RIGHT["a"], 50)
+    found = errors(ledger(write_study(tmp_path, '[models.A]\nfolder = "other"')).findings)
     assert found[0].message == "'quiz.a.acc' and 'quiz.A.acc' both give the macro \\gnQuizAAcc"
 
 
@@ -169,7 +170,66 @@ def test_no_pattern_leaves_the_bundle(tmp_path, place):
 
 def test_an_undeclared_name_gets_the_nearest(tmp_path):
     with pytest.raises(InputError) as failure:
-        ledger(write_study(tmp_path, 'pending = ["reff"]'))
+        ledger(write_study(tmp_path, 'models = ["reff"]'))
     assert str(failure.value).endswith(
-        "numbers.toml:11: benches.quiz.pending: no model is named 'reff'. Did you mean 'ref'?"
+        "numbers.toml:11: benches.quiz.models: no model is named 'reff'. Did you mean 'ref'?"
     )
+
+
+def test_an_exact_half_is_rounded_up(tmp_path):
+    for model, right in (("a", 97), ("b", 120)):
+        synthetic.write_log(tmp_path / f"{model}.log", synthetic.outcomes(160, right))
+    config = (
+        'format = 1\nreference = "b"\nmodels = {a = {}, b = {}}\nbenches.q.logs = "{model}.log"'
+    )
+    (tmp_path / "numbers.toml").write_text(config)
+    text = macro_file(ledger(tmp_path))
+    assert r"{\gnQAAcc}{60.63}" in text
+    assert r"{\gnQAVsBDiff}{-14.38}" in text
+
+
+@pytest.mark.parametrize(("kept", "code"), [(0, "count-unproved"), (50, "block-missing")])
+def test_one_surviving_block_is_not_a_run(tmp_path, cli, kept, code):
+    edit(write_study(tmp_path) / "numbers.toml", 'key = "bench/key.parquet"', "")
+    for path in tmp_path.glob("logs/*/*.log"):
+        if path.name != f"quiz_{kept:05}.log":
+            path.unlink()
+    assert {finding.code for finding in errors(ledger(tmp_path).findings)} == {code}
+    assert cli("read", tmp_path / "logs/a/quiz_*.log").code == (1 if kept else 3)
+    assert cli("read", tmp_path / f"logs/a/quiz_{kept:05}.log").code == 0
+
+
+def test_one_log_cannot_be_that_of_every_model(tmp_path):
+    edit(write_study(tmp_path) / "numbers.toml", "{model}", "a")
+    assert [finding.code for finding in errors(ledger(tmp_path).findings)] == ["same-log"] * 2
+
+
+@pytest.mark.parametrize(
+    ("more", "code"),
+    [
+        ('pending = ["b"]', "pending-has-log"),
+        ("max_loss = 1", "limit-exceeded"),
+        ('margin = 1\nmodels = ["a"]', "limit-unused"),
+        ('builds = { a = "x" }\n[builds.x]', "build-unknown"),
+        ('[macros]\nsmall = "1 / quiz.n / 2"', "rounds-to-zero"),
+    ],
+)
+def test_what_could_mislead_is_a_warning(tmp_path, more, code):
+    findings = ledger(write_study(tmp_path, more)).findings
+    assert code in [finding.code for finding in findings if finding.severity == "warning"]
+
+
+def test_an_expression_of_p_values_is_written_as_one(tmp_path):
+    more = '[macros]\nleast = "min(quiz.a.vs.ref.p, quiz.b.vs.ref.p)"'
+    mantissa, exponent = f"{scipy_p(RIGHT['b'], RIGHT['ref']):.2e}".split("e")
+    assert (
+        rf"{mantissa}\times10^{{{int(exponent)}}}"
+        in macro_file(ledger(write_study(tmp_path, more))).split("\n")[1]
+    )
+
+
+def test_a_pending_model_needs_no_section_and_joins_no_other_bench(tmp_path):
+    more = 'pending = ["root"]\n[benches.again]\nlogs = "logs/{model}/quiz_*.log"'
+    numbers = ledger(write_study(tmp_path, more))
+    assert not errors(numbers.findings)
+    assert (numbers["quiz.root.acc"].pending, "again.root.acc" in numbers) == (True, False)

@@ -29,7 +29,8 @@ NUMBERS = {key: Number(key, value, "", "") for key, value in VALUES.items()}
         ("m.a.verdict == 'equivalent'", True),
         ("m.a.p < 0.05", True),
         ("m.late.acc - m.a.acc", None),
-        ("m.late.acc > 0 or m.a.acc > 0", None),
+        ("m.late.acc > 0 and m.a.acc > 0", None),
+        ("m.late.acc > 0 and m.a.acc < 0", False),
     ],
 )
 def test_values(expression, value):

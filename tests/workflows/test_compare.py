@@ -91,3 +91,28 @@ def test_tables_for_a_paper(logs, cli, style, cell):
 def test_wrong_usage_exits_2_with_one_json_document(logs, cli, words):
     outcome = cli("compare", logs("ref"), logs("x"), *words, "--json")
     assert (outcome.code, outcome.json["status"]) == (2, "failed")
+
+
+def test_a_gate_is_not_passed_with_a_bench_missing(logs, cli, tmp_path):
+    for name in ("ref/one", "ref/two", "x/one"):
+        logs(name)
+    outcome = cli("compare", tmp_path / "ref", tmp_path / "x", "--max-loss", 1, "--resamples", 50)
+    assert (outcome.code, outcome.out.splitlines()[-1]) == (
+        3,
+        "NOT ESTABLISHED: a bench was not compared.",
+    )
+
+
+def test_stock_blocks_are_told_apart_by_the_bench_file_that_they_name(shared, cli, tmp_path):
+    for ours, theirs in ((0, 500), (500, 0)):
+        lines = (
+            (shared / f"data/measured/smollm2/logs/Q8_0/mmluval_{theirs:05}.log")
+            .read_text()
+            .split("\n")
+        )
+        (tmp_path / f"q_{ours:05}.log").write_text("\n".join(x for x in lines if "MCLP" not in x))
+    for words, code in (
+        (["read", tmp_path], "block-order"),
+        (["compare", *tmp_path.iterdir()], "questions-differ"),
+    ):
+        assert [finding["code"] for finding in cli(*words, "--json").json["findings"]] == [code]

@@ -142,3 +142,22 @@ def test_numbers_writes_nothing_when_a_log_is_faulty(study, cli):
     before = contents(study)
     assert cli("numbers", study).code == 1
     assert contents(study) == before
+
+
+def test_a_paper_folder_with_no_paper_fails(study, tmp_path):
+    (tmp_path / "empty").mkdir()
+    result = verify(study, environ={"THOR_PAPER_DIR": str(tmp_path / "empty")})
+    assert [code for code, _ in places(result)] == ["paper-missing"]
+
+
+def test_what_is_pending_is_listed_and_establishes_nothing(tmp_path):
+    result = verify(make_study(tmp_path, 'pending = ["ref", "a", "b"]'))
+    assert result.status == "unestablished"
+    assert "1 place where the paper prints a pending number" in result.unchecked
+
+
+def test_a_name_that_latex_has_is_refused(study, cli):
+    edit(study / "numbers.toml", "[bootstrap]", '[macros]\nalpha = "quiz.a.acc"\n[bootstrap]')
+    assert [finding["code"] for finding in cli("numbers", study, "--json").json["findings"]] == [
+        "macro-name"
+    ]

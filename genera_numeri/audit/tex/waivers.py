@@ -6,7 +6,7 @@ import re
 from collections.abc import Container, Iterable
 
 from genera_numeri.audit.tex.lexer import TexFile
-from genera_numeri.findings import Finding, counted, listing, note
+from genera_numeri.findings import Finding, counted, has_errors, listing, note, warning
 
 WAIVABLE = (
     "input-computed",
@@ -44,5 +44,6 @@ def waive(
     for path, group in waived.items():
         what = listing(f"{finding.code} on line {finding.line}" for finding in group)
         message = f"comments waive {counted(len(group), 'finding')}: {what}"
-        standing.append(note("waived", message, path))
+        grave = has_errors(group)
+        standing.append((warning if grave else note)("waived", message, path))
     return standing
