@@ -18,13 +18,14 @@ from genera_numeri.config.core import Paper
 from genera_numeri.config.document import FILE_NAME
 from genera_numeri.files import Progress, write_files
 from genera_numeri.findings import Finding, InputError, counted, error, listing, note, warning
+from genera_numeri.formats.companions import MIXED_INDEX
 from genera_numeri.formats.discover import find_logs
 from genera_numeri.formats.text import read_text
 from genera_numeri.render.table import Table
 from genera_numeri.study.roots import absolute
 from genera_numeri.workflows.draft import document, proof
 from genera_numeri.workflows.draft.entries import Skipped, read_entries, refusals
-from genera_numeri.workflows.draft.evidence import find_gold
+from genera_numeri.workflows.draft.evidence import find_gold, fitting_index
 from genera_numeri.workflows.draft.plan import Plan, make_plan, named_reference
 from genera_numeri.workflows.draft.suggestions import Suggestion, suggest, suggestion_lines
 from genera_numeri.workflows.result import Block, Result
@@ -158,6 +159,9 @@ def _plan(root: Path, progress: Progress | None) -> Plan:
     refused = {path for one in skipped for path in one.paths}
     others = [path for path in unread if path not in refused]
     plan = make_plan(root, entries, find_gold(others), skipped, others)
+    indexes = [path for path in paths if path.name.endswith(MIXED_INDEX)]
+    for bench in plan.benches:
+        bench.index = fitting_index(indexes, list(bench.entries.values()))
     _require_logs(plan)
     return plan
 

@@ -230,3 +230,15 @@ def test_the_author_is_told_that_the_papers_own_macros_would_be_replaced(logs):
         "paper/numbers_final.tex: the draft does not yet give 1 macro of this file. "
         "Declare them under [macros] before `genera-numeri numbers` replaces the file."
     ]
+
+
+def test_the_index_that_maps_a_mixed_run_is_found_elsewhere(tmp_path):
+    lines, order = synthetic.mclp_lines(synthetic.outcomes(6, 4)), [3, 0, 5, 1, 4, 2]
+    (tmp_path / "a").mkdir()
+    (tmp_path / "a/quiz.log").write_text(synthetic.remapped_text(lines))
+    (tmp_path / "a/quiz.log.mesc").write_text(synthetic.remapped_text([lines[i] for i in order]))
+    for name, rows in (("other", order[::-1]), ("own", order)):
+        text = "".join(f"{position}\t{row}\tsubject\n" for position, row in enumerate(rows))
+        (tmp_path / f"{name}.indice.tsv").write_text(text)
+    assert drafted(tmp_path)["benches"]["quiz"]["index"] == "own.indice.tsv"
+    assert "order-unchecked" not in [finding.code for finding in ledger(tmp_path).findings]

@@ -131,6 +131,7 @@ def _fields(plan: Plan, bench: BenchPlan, k: int) -> Iterator[str]:
         "task": first.task,
         "filter": first.filter,
         "n": bench.n,
+        "index": relative(plan, [bench.index])[0] if bench.index else None,
         "build": next(iter(builds)) if len(builds) == 1 else None,
         "models": models
         if models != plan.models and (isinstance(logs, str) or "*" in logs)

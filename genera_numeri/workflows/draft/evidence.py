@@ -12,6 +12,7 @@ import numpy as np
 
 from genera_numeri.files import reading
 from genera_numeri.findings import gathering, has_errors
+from genera_numeri.formats import mixed_order
 from genera_numeri.formats.answer_key import AnswerKey, check_key, read_key
 from genera_numeri.formats.bench_file import read_bench_file
 from genera_numeri.formats.blocks import block_groups
@@ -109,3 +110,15 @@ def _fits(gold: Gold, runs: Sequence[Run], namesake: bool) -> Iterator[Fit]:
     elif namesake and (len(gold.key) == n or not any(run.whole for run in runs)):
         why = "guess: by its name and length, since these logs show no gold answer"
         yield Fit(gold, why, len(gold.key) > n)
+
+
+def fitting_index(indexes: Sequence[Path], entries: Sequence[Entry]) -> Path | None:
+    """The index that maps each raw mixed run of a bench onto its log, where none lies beside it."""
+    records = [entry.record for entry in entries]
+    if any(finding.code == mixed_order.UNINDEXED for one in records for finding in one.findings):
+        for path in indexes:
+            with gathering([]):
+                for record in records:
+                    mixed_order.check(record, path)
+                return path
+    return None

@@ -36,6 +36,7 @@ class BenchPlan:
     """By model."""
     key: Fit | None = None
     inputs: Fit | None = None
+    index: Path | None = None
     n: int | None = None
     """Only where no log, key or bench file proves it."""
     guesses: list[str] = field(default_factory=list)
