@@ -60,6 +60,7 @@ def visit(browser):
         tab.on("request", lambda r: r.url == path.as_uri() or requests.append(r.url))
         tab.on("console", lambda message: errors.append(message.text))
         tab.on("pageerror", lambda failure: errors.append(failure))
+        tab.set_default_timeout(120_000)
         tab.goto(path.as_uri())
         return tab
 

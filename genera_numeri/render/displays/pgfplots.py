@@ -43,6 +43,8 @@ def _scatter(plot: Scatter) -> Iterator[str]:
     for point, (side, lift) in zip(plot.points, label_places(plot, 48, 15), strict=True):
         if point.interval:
             yield _bar(*((point.x, end) for end in point.interval))
+        if lift:
+            yield rf"\draw[black!50] {_at(point.x, point.y)} -- +({3 * side}pt,{10 * lift}pt);"
         place = f"anchor={'west' if side > 0 else 'east'}, yshift={10 * lift}pt"
         yield rf"\node[{place}] at {_at(point.x, point.y)} {{{escape.latex(point.label)}}};"
     yield from _dots((point.x, point.y) for point in plot.points)

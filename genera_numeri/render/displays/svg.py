@@ -103,6 +103,8 @@ def _scatter(drawing: Drawing, plot: Scatter) -> None:
         x, y = left + width * across.share(point.x), level(point.y)
         if point.interval:
             drawing.bar(x, level(point.interval[0]), x, level(point.interval[1]))
+        if lift:
+            drawing.line(x, y, x + 6 * side, y - _LINE * lift, 0.5)
         drawing.dot(x, y, f"{point.label}: {point.text}")
         drawing.text(x + 7 * side, y - _LINE * lift, point.label, "start" if side > 0 else "end")
 
@@ -111,7 +113,7 @@ def _forest(drawing: Drawing, plot: Forest) -> None:
     axis, step = plot.axis, 21
     left = _room([row.label for row in plot.rows if row.text]) + 16
     right = 0.9 * _room([row.text for row in plot.rows]) + 8
-    width = max(_WIDTH - left - right, 34 * len(axis.ticks))
+    width = max(_WIDTH - left - right, 34 * len(axis.ticks), 160)
     drawing.width = max(left + width + right, 1.1 * _room([row.label for row in plot.rows]))
 
     def across(value: float) -> float:

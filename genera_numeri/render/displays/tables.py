@@ -139,7 +139,8 @@ def _readings(selection: Selection, settings: TableSettings) -> Table:
         for model in (m for m in selection.models(scopes) if m in scope.bench.provenance):
             name, label = scope.bench.name, selection.study.label(model)
             date = cells.of_run(scope.bench, name, model, "date")
-            build = ", ".join(builds.get((name, model), ())) or MISSING
+            planned = scope.bench.provenance[model].builds
+            build = ", ".join(builds.get((name, model), planned)) or MISSING
             rows.append(
                 [scope.label, label, build, date, cells.text(f"{name}.{model}.date_source")]
             )

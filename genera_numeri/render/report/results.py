@@ -33,6 +33,8 @@ _CAPTIONS = {
     "forest": "Paired differences",
     "heatmap": "Expert usage",
 }
+_FOREST_ROWS = 24
+"""Past about this many rows the axis is out of sight, so each bench gets its own plot."""
 _FOLDED = (TableSettings("builds", "Builds"), TableSettings("readings", "Readings"))
 
 
@@ -83,7 +85,12 @@ def _usual_figures(study: Study, ledger: Ledger) -> Iterator[FigureSettings]:
         unit = next((end.unit for end in ends if end.key.startswith(f"{name}.")), "points")
         by_unit.setdefault(unit, []).append(name)
     for names in by_unit.values():
-        yield FigureSettings("forest", _CAPTIONS["forest"], benches=tuple(names))
+        few = (
+            sum(len(study.bench_models(n)) for n in names if n in study.config.benches)
+            <= _FOREST_ROWS
+        )
+        for shown in [names] if few else [[name] for name in names]:
+            yield FigureSettings("forest", _CAPTIONS["forest"], benches=tuple(shown))
     for name, label in labels.items():
         yield FigureSettings("size", f"{label} against size", bench=name)
     for name in study.config.routing:
