@@ -51,6 +51,8 @@ def protocol_of(results: Results, task: str) -> dict[str, str]:
         "harness_version": results.get("lm_eval_version"),
         "split": own.get("test_split") or own.get("validation_split"),
         "repeats": own.get("repeats"),
+        # vLLM's backend cuts a prompt to fit it.
+        "max_model_len": results.model_arguments.get("max_model_len"),
         **{name: config.get(name) for name in _SEEDS},
     }
     if own.get("output_type") == "loglikelihood_rolling":
