@@ -81,3 +81,10 @@ def test_a_bench_holds_a_run_to_its_protocol(tmp_path, cli):
     assert "{75.00}" in "".join(path.read_text() for path in tmp_path.rglob("*.tex"))
     (tmp_path / "numbers.toml").write_text(study + "protocol = { num_fewshot = 0 }\n")
     assert "protocol-broken" in json.dumps(cli("numbers", tmp_path, "--json").json)
+
+
+def test_the_context_of_vllm_is_part_of_the_protocol(tmp_path, cli):
+    for name, length in (("a", 4096), ("b", 2048)):
+        config = {"model": "vllm", "model_args": f"pretrained={name},max_model_len={length}"}
+        write_run(tmp_path / name, [1, 0, 1, 1], config=config)
+    assert "max_model_len is 2048, not 4096" in cli("compare", tmp_path / "a", tmp_path / "b").err
