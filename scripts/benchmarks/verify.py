@@ -2,7 +2,7 @@
 
     python scripts/benchmarks/verify.py [draws] [plain] [tenfold] [startup] [--bundles DIR]
 
-`draws` takes seconds, `tenfold` about a minute and 1.5 GB of disk, and `plain` a few minutes.
+`draws` takes seconds, `tenfold` minutes and 2 GB of disk, and `plain` about two minutes.
 """
 
 import argparse
@@ -24,11 +24,14 @@ PARTS = ("draws", "plain", "tenfold", "startup")
 BOOTSTRAPPED = ("diff_lo", "diff_hi", "ratio_lo", "ratio_hi")
 
 
-def bundle_at(folder, scale):
+def bundle_at(folder, scale, refresh):
     bundle = folder / f"rehearsal-{scale:g}"
     if not bundle.exists():
         generator = [sys.executable, HERE.parent / "rehearsal"]
         subprocess.run([*generator, bundle, f"--scale={scale}"], check=True, stdout=sys.stderr)
+    elif refresh:
+        for command in ("numbers", "seal"):
+            run([*startup.COMMAND, command, bundle], repeats=1)
     return bundle
 
 
@@ -69,8 +72,8 @@ def _close(key):
     return {"rel_tol": 1e-9, "abs_tol": 1e-300 if key.endswith(".p") else 1e-12}
 
 
-def measure(parts, folder, scale, out):
-    bundle = bundle_at(folder, scale)
+def measure(parts, bundle_of, out):
+    bundle = bundle_of(1)
     ours = verify(bundle, out, repeats=3)
     ledger = json.loads((out / "numbers.json").read_text(encoding="utf-8"))["numbers"]
     numbers = {key: entry["value"] for key, entry in ledger.items() if entry["value"] is not None}
@@ -92,7 +95,7 @@ def measure(parts, folder, scale, out):
         yield Row("figures of the plain script", len(theirs))
         yield Row("of which ours differ", len(disagreements(numbers, theirs)), at_most=0)
     if "tenfold" in parts:
-        large = verify(bundle_at(folder, 10 * scale), out, repeats=1)
+        large = verify(bundle_of(10), out, repeats=1)
         yield Row("time of 10 times the questions", large.seconds / ours.seconds, "×", at_most=12)
         yield Row("the same in CPU time", large.cpu_seconds / ours.cpu_seconds, "×")
         yield Row("memory of 10 times the questions", large.peak_mb / ours.peak_mb, "×", at_most=12)
@@ -102,6 +105,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.split("\n")[0])
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default all")
     parser.add_argument("--bundles", type=Path, help="keep the generated bundles here, for reuse")
+    parser.add_argument("--refresh", action="store_true", help="redo their macros and seals first")
     parser.add_argument("--scale", type=float, default=1, help="the targets are set for 1")
     args = parser.parse_args()
     parts = set(args.parts or PARTS)
@@ -110,7 +114,12 @@ def main():
     rows = []
     if parts - {"startup"}:
         with tempfile.TemporaryDirectory() as scratch:
-            rows += measure(parts, args.bundles or Path(scratch), args.scale, Path(scratch, "out"))
+            folder = args.bundles or Path(scratch)
+            rows += measure(
+                parts,
+                lambda times: bundle_at(folder, times * args.scale, args.refresh),
+                Path(scratch, "out"),
+            )
     rows += startup.rows() if "startup" in parts else []
     return report(f"verify: the synthetic bundle at scale {args.scale:g}", rows)
 
