@@ -15,7 +15,7 @@ import numpy as np
 from genera_numeri import limits
 from genera_numeri.files import read_bytes
 from genera_numeri.findings import Finding, InputError, counted, error, listing, warning
-from genera_numeri.formats.blocks import next_block_name
+from genera_numeri.formats.block_names import next_block_name
 from genera_numeri.formats.text import decode, stand_in, without_colour
 from genera_numeri.records import Integers, Record, Run, Source, Strings
 

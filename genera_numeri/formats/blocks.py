@@ -1,14 +1,10 @@
-"""A run saved as numbered blocks: their order, and the proof that each is there once.
-
-Blocks are numbered by their first question (`_00000`, `_02000`), or counted from 0 or from 1.
-"""
+"""A run saved as numbered blocks: their order, and the proof that each is there once."""
 
 from __future__ import annotations
 
 import hashlib
-import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from string import digits
@@ -24,6 +20,7 @@ from genera_numeri.findings import (
     raise_errors,
     warning,
 )
+from genera_numeri.formats.block_names import BlockName, counts_blocks, name_of
 from genera_numeri.formats.companions import JOB_RECORD
 from genera_numeri.formats.rows import concatenate
 from genera_numeri.records import Record, Run
@@ -34,97 +31,8 @@ UNPROVED = "count-unproved"
 BENCH_FILE = "bench_file"
 """The one entry of `Run.protocol` in which blocks must differ."""
 
-_NAME = re.compile(
-    r"(?P<stem>.*?)(?P<lead>(?:^|[._-])(?:(?:block|part|shard|chunk)[._-]?)?)(?P<number>\d{1,12})"
-    r"(?P<rest>(?:[._-]?of[._-]?(?P<total>\d{1,12}))?(?:\.[A-Za-z_]+)*)",
-    re.IGNORECASE,
-)
-_QUANTIZATION = re.compile(r"(?<![A-Za-z])[IT]?Q\d(?:_\d)*$", re.IGNORECASE)
 _TELLING = 24
 """With this many rows off the commonest value, two equal columns are no coincidence."""
-
-
-@dataclass(frozen=True)
-class _Name:
-    stem: str
-    lead: str
-    digits: str
-    rest: str
-    total: int | None
-
-    @property
-    def number(self) -> int:
-        return int(self.digits)
-
-    @property
-    def plainly_a_block(self) -> bool:
-        """A bare number may as well be a context size, a seed or a date."""
-        return self.digits[0] == "0" or bool(self.total) or len(self.lead) > 1
-
-    def numbered(self, number: int, width: int) -> str:
-        return f"{self.stem}{self.lead}{number:0{width}}{self.rest}"
-
-
-def _name_of(path: Path) -> _Name | None:
-    found = _NAME.fullmatch(path.name)
-    # Q4_0 and Q4_1 are two models, not two blocks.
-    if not found or (len(found["number"]) == 1 and _QUANTIZATION.search(found["stem"])):
-        return None
-    total = int(found["total"]) if found["total"] else None
-    return _Name(found["stem"], found["lead"], found["number"], found["rest"], total)
-
-
-def is_numbered(path: Path) -> bool:
-    return _name_of(path) is not None
-
-
-def block_groups(paths: Iterable[Path]) -> dict[str, list[Path]]:
-    """The files of one folder by run: blocks in order under their stem, others under their own."""
-    groups: dict[str, list[Path]] = {}
-    numbered: dict[str, list[tuple[_Name, Path]]] = {}
-    for path in paths:
-        if name := _name_of(path):
-            numbered.setdefault(name.stem, []).append((name, path))
-        else:
-            groups.setdefault(_free(path, groups), []).append(path)
-    for stem, members in numbered.items():
-        members.sort(key=lambda member: member[0].number)
-        if any(name.plainly_a_block for name, _ in members):
-            key = stem or members[0][1].parent.name
-            groups[f"{key}_blocks" if key in groups else key] = [path for _, path in members]
-        else:
-            for _, path in members:
-                groups.setdefault(_free(path, groups), []).append(path)
-    return groups
-
-
-def _free(path: Path, groups: dict[str, list[Path]]) -> str:
-    return path.name if path.stem in groups else path.stem
-
-
-def next_block_name(record: Record) -> str | None:
-    """The name that one more block would have, or None when the run is not in blocks."""
-    if len(record.runs) != 1:
-        return None
-    run = record.runs[0]
-    names = [_name_of(run.sources[index].path) for index in np.unique(run.source_of_row)]
-    known = [name for name in names if name]
-    if not known or len(known) < len(names):
-        return None
-    last = known[-1]
-    size = int((run.source_of_row == run.source_of_row[-1]).sum())
-    step = 1 if _counted(known) else size
-    return last.numbered(last.number + step, min(len(name.digits) for name in known))
-
-
-def _counted(names: Sequence[_Name], sizes: Sequence[int] = ()) -> bool:
-    """Whether the numbers count blocks, not questions."""
-    if names[0].total or names[0].number == 1:
-        return True
-    if len(names) == 1:
-        return len(names[0].digits) < 4
-    gap = min(b.number - a.number for a, b in pairwise(names))
-    return gap == 1 or gap < min([*sizes[:-1], 10])
 
 
 def read_blocks(paths: Sequence[Path], read: Callable[[Path], Record]) -> Record:
@@ -177,7 +85,7 @@ def as_all_blocks(record: Record) -> Record:
     if run is None or run.ids is not None or "input" in run.identity or run.source_of_row.any():
         return record
     path = run.sources[0].path
-    if not (name := _name_of(path)) or not name.plainly_a_block or name.total == 1:
+    if not (name := name_of(path)) or not name.plainly_a_block or name.total == 1:
         return record
     if name.total or (len(name.digits) > 4 and name.number > 1):
         raise_errors(_gaps([(name, path)], [len(run)]))
@@ -190,7 +98,7 @@ def as_all_blocks(record: Record) -> Record:
 def _misnamed(runs: Sequence[Run]) -> Iterator[Finding]:
     """Stock blocks of equal size could change places unseen, but for the bench file each names."""
     files = [run.protocol.get(BENCH_FILE, "").rpartition(" (")[0] for run in runs]
-    names = [_name_of(Path(file)) for file in files]
+    names = [name_of(Path(file)) for file in files]
     for (before, _, _), (name, file, run) in pairwise(zip(names, files, runs, strict=True)):
         if before and name and before.stem == name.stem and name.number < before.number:
             message = f"this block is out of order: it was measured on {file}"
@@ -198,11 +106,11 @@ def _misnamed(runs: Sequence[Run]) -> Iterator[Finding]:
             yield error("block-order", message, run.sources[0].path, remedy=remedy)
 
 
-def _in_order(paths: Sequence[Path]) -> list[tuple[_Name, Path]]:
-    named = [(name, path) for path in paths if (name := _name_of(path))]
+def _in_order(paths: Sequence[Path]) -> list[tuple[BlockName, Path]]:
+    named = [(name, path) for path in paths if (name := name_of(path))]
     if len(named) < len(paths) or len({name.stem for name, _ in named}) > 1:
         stem = named[0][0].stem if named else None
-        odd = [path for path in paths if not (name := _name_of(path)) or name.stem != stem]
+        odd = [path for path in paths if not (name := name_of(path)) or name.stem != stem]
         raise InputError(
             error(
                 "not-blocks",
@@ -225,13 +133,13 @@ _RESTORE = "Restore the block, or run it again."
 _KEEP_ONE = "Keep one copy of each block."
 
 
-def _gaps(named: Sequence[tuple[_Name, Path]], sizes: Sequence[int]) -> Iterator[Finding]:
+def _gaps(named: Sequence[tuple[BlockName, Path]], sizes: Sequence[int]) -> Iterator[Finding]:
     names = [name for name, _ in named]
-    counted = _counted(names, sizes)
+    counted = counts_blocks(names, sizes)
     width = min(len(name.digits) for name in names)
     expected = min(names[0].number, 1) if counted else 0
 
-    def missing(path: Path, name: _Name, number: int, place: str) -> Finding:
+    def missing(path: Path, name: BlockName, number: int, place: str) -> Finding:
         absent = path.with_name(name.numbered(number, width))
         return error("block-missing", f"this block is missing {place}", absent, remedy=_RESTORE)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from genera_numeri.findings import Finding, gathering
 from genera_numeri.formats import registry
-from genera_numeri.formats.blocks import block_groups
+from genera_numeri.formats.block_names import block_groups
 from genera_numeri.formats.format import Format
 
 _CODE = frozenset(

@@ -11,7 +11,7 @@ from pathlib import Path
 from genera_numeri.files import reading
 from genera_numeri.findings import Finding, InputError, error, gathering, raise_errors
 from genera_numeri.formats import (
-    blocks,
+    block_names,
     companions,
     job_record,
     lmeval,
@@ -189,7 +189,9 @@ def _may_be_log(path: Path) -> bool:
     if path.suffix in _LOG_SUFFIXES or is_companion(path):
         return True
     try:
-        return detect(path) is not None or (blocks.is_numbered(path) and not path.stat().st_size)
+        return detect(path) is not None or (
+            block_names.is_numbered(path) and not path.stat().st_size
+        )
     except InputError:
         return True
 

@@ -8,7 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from genera_numeri.findings import InputError, error, listing
-from genera_numeri.formats.blocks import block_groups, read_blocks
+from genera_numeri.formats.block_names import block_groups
+from genera_numeri.formats.blocks import read_blocks
 from genera_numeri.formats.format import Format, Peek
 from genera_numeri.formats.perplexity import (
     hellaswag,

@@ -15,7 +15,7 @@ from genera_numeri.findings import gathering, has_errors
 from genera_numeri.formats import mixed_order
 from genera_numeri.formats.answer_key import AnswerKey, check_key, read_key
 from genera_numeri.formats.bench_file import read_bench_file
-from genera_numeri.formats.blocks import block_groups
+from genera_numeri.formats.block_names import block_groups
 from genera_numeri.formats.companions import MIXED_INDEX
 from genera_numeri.limits import MIB
 from genera_numeri.records import Run
