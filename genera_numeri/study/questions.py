@@ -13,6 +13,7 @@ from genera_numeri.formats.answer_key import AnswerKey, check_key, hub_key_path,
 from genera_numeri.formats.bench_file import read_bench_file
 from genera_numeri.formats.block_names import next_block_name
 from genera_numeri.formats.blocks import UNPROVED
+from genera_numeri.formats.registry import natural_key
 from genera_numeri.records import Record, Run, Source, Strings
 from genera_numeri.study.study import Study
 
@@ -52,7 +53,7 @@ def rows_of(text: str, n: int) -> slice | None:
 def questions_of(study: Study, bench: str) -> Questions:
     settings = study.config.benches[bench]
     questions = Questions(settings.n, _key(study, bench))
-    paths = study.paths(settings.inputs) if settings.inputs else []
+    paths = sorted(study.paths(settings.inputs), key=natural_key) if settings.inputs else []
     if not (files := [read_bench_file(path) for path in paths if path.suffix == ".bin"]):
         return questions
     gold = np.array([task.gold for file in files for task in file.tasks], dtype=np.int64)

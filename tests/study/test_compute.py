@@ -4,6 +4,7 @@ from scipy.stats import binomtest, bootstrap
 from statsmodels.stats.multitest import multipletests
 
 from genera_numeri.findings import InputError
+from genera_numeri.formats.bench_file import Task, encode_tasks
 from genera_numeri.render.latex import macro_file
 from genera_numeri.study.macros import automatic_name
 from tests import synthetic
@@ -233,3 +234,16 @@ def test_a_pending_model_needs_no_section_and_joins_no_other_bench(tmp_path):
     numbers = ledger(write_study(tmp_path, more))
     assert not errors(numbers.findings)
     assert (numbers["quiz.root.acc"].pending, "again.root.acc" in numbers) == (True, False)
+
+
+def test_bench_files_are_joined_by_number_not_by_name(tmp_path):
+    gold = synthetic.gold_answers(150)
+    for start in (0, 50, 100):
+        block = gold[start : start + 50]
+        tasks = [Task.of(f"Q{start + i}", "ABCD", answer) for i, answer in enumerate(block)]
+        (tmp_path / f"quiz_{start}.bin").write_bytes(encode_tasks(tasks))
+        right = synthetic.outcomes(50, 30, start)
+        synthetic.write_log(tmp_path / f"a/quiz_{start}.log", right, gold=block, seed=start)
+    bench = '[benches.quiz]\nlogs = "{model}/quiz_*.log"\ninputs = "quiz_*.bin"\n'
+    (tmp_path / "numbers.toml").write_text(f"format = 1\n[models.a]\n{bench}")
+    assert ledger(tmp_path)["quiz.a.right"].value == 90
