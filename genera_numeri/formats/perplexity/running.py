@@ -45,7 +45,8 @@ def columns(rows: Lines, count: int) -> Floats:
         if len(fields) == count * len(rows):
             return np.fromiter(fields, np.float64, len(fields)).reshape(-1, count)
     lines = re.sub(r"\(\w+\)", " ", content).split("\n")
-    return np.loadtxt(lines, usecols=range(count), ndmin=2, comments=None)
+    # `float` reads the digits of every script, as the patterns match them.
+    return np.array([[*map(float, line.split()[:count])] for line in lines])
 
 
 def first_of(
