@@ -12,6 +12,8 @@ from typing import Any, Literal
 Severity = Literal["error", "warning", "note"]
 Status = Literal["ok", "failed", "unestablished"]
 
+_LONGEST_NAME = 200
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -108,7 +110,9 @@ def status_of(findings: Iterable[Finding], *, established: bool = True) -> Statu
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A remedy for an unknown name: the nearest known one, or else a few of them."""
     names = list(known)
-    if close := difflib.get_close_matches(name, names, n=1):
+    # difflib's time grows with the product of the two lengths.
+    short = [known for known in names if len(known) <= _LONGEST_NAME]
+    if close := difflib.get_close_matches(name[:_LONGEST_NAME], short, n=1):
         return f"Did you mean {close[0]!r}?"
     return f"Known: {listing(names)}." if names else "None is declared."
 

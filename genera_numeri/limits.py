@@ -5,9 +5,23 @@ MIB = 1 << 20
 TEXT_BYTES = 512 * MIB
 """A text file that is read whole. lm-eval samples are streamed and have no such limit."""
 
-CONFIG_BYTES = 4 * MIB
 LINE_BYTES = 64 * MIB
+LINES = 10_000_000
+"""Of a text file that is read whole. Even a blank line costs memory."""
+
+CONFIG_BYTES = 4 * MIB
 NESTING = 100
+INTEGER = 2**64
+"""No integer in numbers.toml reaches it."""
+
 RESAMPLES = 1_000_000
+RESULTS = 20_000
+"""Scores and declared pairs of a study, over all its benches and subsets."""
+RESAMPLED_RESULTS = 500_000_000
+"""Those times the resamples."""
+
+PATTERN_NAMES = 200_000
+"""Names that one file pattern may have to look at."""
+
 EXPRESSION_CHARACTERS = 2_000
 DIGITS = 17

@@ -6,6 +6,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
 
@@ -44,27 +45,34 @@ def build_app() -> typer.Typer:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and give its exit code."""
     words = list(sys.argv[1:] if arguments is None else arguments)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
+    for name in ("stdout", "stderr"):
+        if (stream := getattr(sys, name)) is None:  # Closed by the shell, as with `2>&-`.
+            setattr(sys, name, io.StringIO())
+        elif isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
         code = _run(words)
         sys.stdout.flush()
     except OSError as failure:
-        # Whatever is still buffered would fail once more when Python exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if not isinstance(failure, BrokenPipeError):
-            print(f"error: the output cannot be written: {failure.strerror}", file=sys.stderr)
+            with suppress(OSError):
+                print(f"error: the output cannot be written: {failure.strerror}", file=sys.stderr)
+        # Whatever is still buffered would fail once more when Python exits.
+        for descriptor in (1, 2):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
         return 1
+    if code == output.INTERRUPTED and arguments is None:
+        # Everything is cleaned up by now, but Python would wait for the threads that still count.
+        os._exit(code)
     return code
 
 
 def _run(words: list[str]) -> int:
-    command = typer.main.get_command(build_app())
     try:
+        command = typer.main.get_command(build_app())
         return int(command.main(words, "genera-numeri", standalone_mode=False) or 0)
-    except typer.Abort:
-        return 130
+    except (typer.Abort, KeyboardInterrupt):
+        return output.INTERRUPTED
     except typer.TyperException as failure:
         context = getattr(failure, "ctx", None)
         remedy = f"See `{context.command_path if context else 'genera-numeri'} --help`."

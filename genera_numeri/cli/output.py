@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -45,6 +46,7 @@ Styled = Annotated[Style, typer.Option("--format", help="How to write the tables
 
 EXIT_CODES = {"ok": 0, "failed": 1, "unestablished": 3}
 USAGE = 2
+INTERRUPTED = 130
 _COLOURS = {"error": "red", "warning": "yellow", "note": "blue"}
 _SHOWN_PER_CODE = 20
 
@@ -54,7 +56,17 @@ def report(
 ) -> NoReturn:
     """Run a workflow, print what it gives and exit by its status."""
     try:
+        if _here() is None:
+            remedy = "Change to a folder that exists."
+            raise InputError(error("folder-missing", "the current folder is gone", remedy=remedy))
         result = work()
+    except KeyboardInterrupt:
+        fail([error("interrupted", "the run was interrupted")], as_json)
+        raise typer.Exit(INTERRUPTED) from None
+    except MemoryError:
+        remedy = "Free some, or ask for fewer resamples."
+        fail([error("out-of-memory", "there is not enough memory", remedy=remedy)], as_json)
+        raise typer.Exit(1) from None
     except InputError as failure:
         fail(failure.findings, as_json)
         raise typer.Exit(USAGE if isinstance(failure, UsageError) else 1) from None
@@ -76,6 +88,13 @@ def report(
     raise typer.Exit(EXIT_CODES[result.status])
 
 
+def _here() -> Path | None:
+    try:
+        return Path.cwd()
+    except FileNotFoundError:
+        return None
+
+
 def strictly(result: R) -> R:
     if not (warnings := sum(finding.severity == "warning" for finding in result.findings)):
         return result
@@ -90,7 +109,7 @@ def _are(warnings: int) -> str:
 def fail(findings: Sequence[Finding], as_json: bool) -> None:
     from genera_numeri.workflows.result import Result
 
-    result = Result(findings=tuple(findings), folder=Path.cwd())
+    result = Result(findings=tuple(findings), folder=_here())
     if as_json:
         print_json({**result.to_json(), "status": "failed"})
     else:
@@ -128,15 +147,15 @@ def print_json(document: dict[str, Any]) -> None:
 
 
 def _strict(value: Any) -> Any:
-    """JSON has no NaN or infinity, so those are null."""
+    """JSON has no NaN or infinity, so those are null. Nor has it the stray bytes of a name."""
     if isinstance(value, dict):
-        return {key: _strict(item) for key, item in value.items()}
+        return {_strict(key): _strict(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_strict(item) for item in value]
     if isinstance(value, float):
         return value if math.isfinite(value) else None
-    if isinstance(value, Path):
-        return str(value)
+    if isinstance(value, str | Path):
+        return os.fspath(value).encode("utf-8", "backslashreplace").decode()
     return _strict(value.tolist()) if hasattr(value, "tolist") else value
 
 

@@ -11,10 +11,11 @@ from typing import Any, Union, get_args, get_origin
 
 import msgspec
 
+from genera_numeri import limits
 from genera_numeri.config.document import FORMAT, Config
-from genera_numeri.config.places import line_of
+from genera_numeri.config.places import line_of, overlong_key
 from genera_numeri.config.section import Section
-from genera_numeri.findings import InputError, did_you_mean, error
+from genera_numeri.findings import InputError, did_you_mean, error, raise_errors
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -28,6 +29,7 @@ _SEE = "See docs/numbers-toml.md for the fields."
 
 def parse_config(text: str, path: Path) -> Config:
     raw = _toml(text, path)
+    _refuse(_excesses(raw, (), 0), text, path)
     version = raw.get("format")
     if isinstance(version, int) and version != FORMAT:
         message = "this version of genera-numeri does not know the file's format"
@@ -37,16 +39,39 @@ def parse_config(text: str, path: Path) -> Config:
                 "format-version", message, path, line, expected=FORMAT, found=version, remedy=remedy
             )
         )
-    findings = [
-        error("config-invalid", message, path, line_of(text, where), remedy=remedy)
-        for where, message, remedy in _problems(raw, Config, ())
-    ]
-    if findings:
-        raise InputError(*findings)
+    _refuse(_problems(raw, Config, ()), text, path)
     return msgspec.convert(raw, Config)
 
 
+def _refuse(problems: Iterator[_Problem], text: str, path: Path) -> None:
+    raise_errors(
+        error("config-invalid", message, path, line_of(text, where), remedy=remedy)
+        for where, message, remedy in problems
+    )
+
+
+def _excesses(value: Any, where: _Where, depth: int) -> Iterator[_Problem]:
+    """What the parser lets through, and neither a path nor a message could hold."""
+    name = ".".join(where[:8])
+    if depth > limits.NESTING:
+        yield where[:8], f"{name} is nested more than {limits.NESTING} deep", _SEE
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from _excesses(key, where, depth)
+            yield from _excesses(item, (*where, key), depth + 1)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _excesses(item, where, depth + 1)
+    elif isinstance(value, int) and abs(value) >= limits.INTEGER:
+        yield where, f"{name} has an integer of more than 64 bits", "Write it as a float."
+    elif isinstance(value, str) and "\0" in value:
+        yield where, f"{name or 'a name'} has a NUL character", "Remove it."
+
+
 def _toml(text: str, path: Path) -> dict[str, Any]:
+    if line := overlong_key(text):
+        message = f"a key has more than {limits.NESTING} parts"
+        raise InputError(error("config-invalid", message, path, line, remedy=_SEE))
     try:
         return tomllib.loads(text)
     except RecursionError:

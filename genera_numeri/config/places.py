@@ -6,9 +6,12 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-_PART = r"""[A-Za-z0-9_-]+|"[^"\n]*"|'[^'\n]*'"""
+from genera_numeri import limits
+
+_PART = r"""[A-Za-z0-9_-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*'"""
 _DOTTED = rf"(?:{_PART})(?:\s*\.\s*(?:{_PART}))*"
 _LINE = re.compile(rf"\s*(?:\[\[?\s*({_DOTTED})\s*\]\]?\s*(?:#|$)|({_DOTTED})\s*=)")
+_OVERLONG = re.compile(rf"(?:\.[ \t]*(?:{_PART})[ \t]*){{{limits.NESTING}}}")
 
 
 def _parts(dotted: str) -> tuple[str, ...]:
@@ -27,6 +30,12 @@ def _lines(text: str) -> dict[tuple[str, ...], int]:
             for length in range(1, min(len(path), 8) + 1):
                 lines.setdefault(path[:length], number)
     return lines
+
+
+def overlong_key(text: str) -> int | None:
+    """The line of a key with too many parts. The TOML parser is quadratic in their number."""
+    match = _OVERLONG.search(text)
+    return text.count("\n", 0, match.start()) + 1 if match else None
 
 
 def line_of(text: str, path: Sequence[str]) -> int | None:

@@ -22,6 +22,7 @@ from genera_numeri.formats import (
 )
 from genera_numeri.formats.companions import is_companion
 from genera_numeri.formats.format import Format, Peek
+from genera_numeri.formats.patterns import matching
 from genera_numeri.formats.text import decode, encoding_of, read_text, stand_in, without_colour
 from genera_numeri.records import Record
 
@@ -161,7 +162,7 @@ def expand(argument: str | Path) -> list[Path]:
     elif os.path.lexists(path):
         return [path]
     elif glob.has_magic(str(path)):
-        matches = [Path(match) for match in glob.glob(str(path), recursive=True)]
+        matches = matching(Path(), str(path))
         files = [match for match in matches if not match.is_dir()]
         files = files or [file for folder in matches for file in _logs_in(folder)]
         message, remedy = "no file matches this pattern", "Check the folder and the pattern."

@@ -74,4 +74,20 @@ def read_text(path: Path, limit: int = limits.TEXT_BYTES) -> Text:
     data = read_bytes(path, limit)
     if finding := stand_in(path, data[:512]):
         raise InputError(finding)
-    return Text(Source(path, hashlib.sha256(data).hexdigest()), without_colour(decode(data)))
+    text = Text(Source(path, hashlib.sha256(data).hexdigest()), without_colour(decode(data)))
+    _check_lines(text)
+    return text
+
+
+def _check_lines(text: Text) -> None:
+    content, start = text.content, 0
+    remedy = "Check that this is the file you meant, or split it."
+    if len(content) > limits.LINES and content.count("\n") > limits.LINES:
+        message = f"the file has more than {limits.LINES:,} lines"
+        raise InputError(error("file-too-large", message, text.path, remedy=remedy))
+    while len(content) - start > limits.LINE_BYTES:
+        if (end := content.rfind("\n", start, start + limits.LINE_BYTES + 1)) < 0:
+            message = f"the line has more than {limits.LINE_BYTES:,} characters"
+            line = text.line_at(start)
+            raise InputError(error("line-too-long", message, text.path, line, remedy=remedy))
+        start = end + 1

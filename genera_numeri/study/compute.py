@@ -69,13 +69,17 @@ class Computation:
 def compute(study: Study, progress: Progress | None = None) -> Computation:
     """Faults in the logs become the ledger's findings, so that one run reports them all."""
     benches, parts = {}, []
-    with ThreadPoolExecutor(worker_count()) as pool:
+    pool = ThreadPoolExecutor(worker_count())
+    try:
         loaded = pool.map(partial(_bench, study, Logs()), study.config.benches)
         for done, (bench, own) in enumerate(loaded, 1):
             benches.update({bench.name: bench} if bench else {})
             parts += own
             if progress:
                 progress(done, len(study.config.benches))
+    finally:
+        # After Ctrl-C nobody wants to wait for the bench that is under way.
+        pool.shutdown(wait=False, cancel_futures=True)
     parts += [_attempt(partial(source, study)) for source in STUDY_PARTS]
     parts.append(_attempt(partial(readings.numbers, study, benches)))
     numbers: dict[str, Number] = {}

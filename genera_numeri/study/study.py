@@ -16,6 +16,7 @@ from genera_numeri.config.document import FILE_NAME, Config
 from genera_numeri.config.parse import parse_config
 from genera_numeri.config.places import line_of
 from genera_numeri.findings import Finding, InputError, did_you_mean, error, raise_errors, warning
+from genera_numeri.formats.patterns import matching
 from genera_numeri.formats.text import Text, read_text
 from genera_numeri.records import Source
 from genera_numeri.study.references import leaves_folder, reference_problems, with_pending_models
@@ -65,7 +66,7 @@ class Study:
             return [plain]
         base, rest = self._split(pattern, model)
         rest = rest.replace("{model}", glob.escape(self._model_folder(model)))
-        return [base / name for name in sorted(glob.glob(rest, root_dir=base, recursive=True))]
+        return matching(base, rest)
 
     def relative(self, path: Path) -> str:
         """A path as generated files show it: from the bundle or a root, never absolute."""
@@ -144,8 +145,30 @@ def open_study(folder: str | Path, environ: Mapping[str, str] | None = None) -> 
     config = with_pending_models(parse_config(text.content, text.path))
     roots = Roots.of(bundle, config.roots, os.environ if environ is None else environ)
     study = Study(bundle, config, text, roots)
+    _check_size(study)
     raise_errors(
         study.error("config-invalid", message, *where, remedy=remedy)
         for where, message, remedy in reference_problems(config)
     )
     return study
+
+
+def _check_size(study: Study) -> None:
+    """A few kilobytes can declare a product of models, benches and subsets that never ends."""
+    config, results = study.config, 0
+    for name, bench in config.benches.items():
+        own = len(study.bench_models(name)) + len(bench.pairs)
+        own += sum(len(f.pairs) for f in config.families.values() if name in (f.benches or [name]))
+        results += max(own, 1) * (1 + len(bench.subsets))
+        if results > limits.RESULTS:
+            message = f"the study has more than {limits.RESULTS:,} scores and pairs"
+            remedy = "Give each bench only the `models` that it needs, or split the study."
+            raise InputError(
+                study.error("study-too-large", message, "benches", name, remedy=remedy)
+            )
+    if results * config.bootstrap.resamples > limits.RESAMPLED_RESULTS:
+        message = f"this is too many resamples for {results:,} scores and pairs"
+        remedy = f"Ask for at most {limits.RESAMPLED_RESULTS // results:,}."
+        raise InputError(
+            study.error("study-too-large", message, "bootstrap", "resamples", remedy=remedy)
+        )
