@@ -11,8 +11,7 @@ LINES = 10_000_000
 
 CONFIG_BYTES = 4 * MIB
 NESTING = 100
-INTEGER = 2**64
-"""No integer in numbers.toml reaches it."""
+INTEGER_BITS = 64
 
 RESAMPLES = 1_000_000
 RESULTS = 20_000

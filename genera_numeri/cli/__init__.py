@@ -44,6 +44,9 @@ def build_app() -> typer.Typer:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and give its exit code."""
+    if arguments is None and sys.getfilesystemencoding() != "utf-8" and os.name == "posix":
+        # The names in a bundle are UTF-8 in any locale, and Python settles this as it starts.
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     words = list(sys.argv[1:] if arguments is None else arguments)
     for name in ("stdout", "stderr"):
         if (stream := getattr(sys, name)) is None:  # Closed by the shell, as with `2>&-`.

@@ -62,8 +62,9 @@ def _excesses(value: Any, where: _Where, depth: int) -> Iterator[_Problem]:
     elif isinstance(value, list):
         for item in value:
             yield from _excesses(item, where, depth + 1)
-    elif isinstance(value, int) and abs(value) >= limits.INTEGER:
-        yield where, f"{name} has an integer of more than 64 bits", "Write it as a float."
+    elif isinstance(value, int) and value.bit_length() > limits.INTEGER_BITS:
+        message = f"{name} has an integer of more than {limits.INTEGER_BITS} bits"
+        yield where, message, "Write a smaller one, or a float."
     elif isinstance(value, str) and "\0" in value:
         yield where, f"{name or 'a name'} has a NUL character", "Remove it."
 

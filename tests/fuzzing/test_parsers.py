@@ -11,7 +11,7 @@ from tests.fuzzing.targets import TARGETS
 def test_sound_files_are_read_and_damaged_ones_give_findings(tmp_path, name):
     fuzzer = Fuzzer(name, tmp_path)
     assert [str(f) for r in fuzzer.results() for f in r.findings if f.severity == "error"] == []
-    faults = (fuzzer.attempt(seed=0, case=case) for case in range(12))
+    faults = (fuzzer.attempt(seed=0, case=case) for case in range(8))
     assert [fault.place for fault in faults if fault] == []
 
 

@@ -77,7 +77,8 @@ class Results:
     @property
     def model_arguments(self) -> dict[str, Any]:
         if isinstance(arguments := self.get("config", "model_args"), str):
-            return {key.strip(): value for key, value in re.findall("([^,=]+)=([^,]*)", arguments)}
+            pairs = (argument.partition("=") for argument in arguments.split(","))
+            return {key.strip(): value for key, equals, value in pairs if key and equals}
         return self.table("config", "model_args")
 
     @property

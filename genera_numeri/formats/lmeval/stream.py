@@ -24,7 +24,7 @@ BLOCK_BYTES = limits.MIB
 RESTORE = "Restore the file as it was written, or run the task again."
 
 _BLOCKS_AHEAD = 4
-_OPENING = re.compile(rb"\s*(\[\s*?\n)?([ \t]*)\{[ \t\r]*\n")
+_OPENING = re.compile(rb"\s*(\[\s*?\n)?([ \t]{0,64})\{[ \t\r]*\n")
 _BETWEEN = re.compile(r"[\s,]*")
 
 

@@ -27,7 +27,7 @@ _SETTINGS = {
     "type_v": re.compile(r"MiB, V \((\w+)\):"),
     "gpu_layers": re.compile(r"offloaded (\d+/\d+) layers to GPU"),
 }
-_PREFIX = re.compile(r"\d+\.\d\d\.\d{3}\.\d{3} [IWED] ")
+_PREFIX = re.compile(r"\d{1,10}\.\d\d\.\d{3}\.\d{3} [IWED] ")
 
 _CAUSES = tuple(
     (re.compile(pattern), remedy)

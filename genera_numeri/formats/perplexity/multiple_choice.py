@@ -26,7 +26,7 @@ _SCORING = re.compile(r"calculating TruthfulQA score over (\d{1,10}) tasks")
 _LEGEND = re.compile(r"MCLP<TAB>")
 _ESTIMATE = re.compile(
     rf"Final estimate: (?P<value>{NUMBER})"
-    rf"(?: *%? *\((?P<right>\d{{1,10}}) ?/ ?(?P<n>\d{{1,10}})\b)?"
+    rf"(?: *(?:% *)?\((?P<right>\d{{1,10}}) ?/ ?(?P<n>\d{{1,10}})\b)?"
 )
 _NO_FINAL_BELOW = 100
 """The engine prints no final line for a random selection smaller than this."""

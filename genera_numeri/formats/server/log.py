@@ -40,7 +40,7 @@ _TIMING = re.compile(
     r"(?: *\( *\S+ ms per token, *(\d{1,20}\.\d+|-?nan|inf) tokens per second\))?"
 )
 _DRAFT = re.compile(r"draft acceptance.{0,30}\( *(\d{1,12}) accepted / *(\d{1,12}) generated\)")
-_SUMMARY = re.compile(r"llama_print_timings:|_perf_\w*print:")
+_SUMMARY = re.compile(r"llama_print_timings:|_perf_\w{0,40}print:")
 """The library's own totals, which look like a request's."""
 _LAUNCH = re.compile(r"\| processing task|slot is processing task")
 _BUILD = re.compile(
