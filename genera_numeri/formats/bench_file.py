@@ -25,6 +25,7 @@ MOST_ANSWERS = 100
 MOST_FAULTS = 20
 """A file with more faulty tasks than this is the wrong file, and listing them helps nobody."""
 
+_LENGTH = struct.Struct("<I").unpack_from
 _REBUILD = "Download the file again, or rebuild it with `genera-numeri bench build`."
 # The engine's idea of a CSV field: commas count only outside quotes, and quotes are never escaped.
 _FIELD = r'((?:[^,"]|"[^"]*")*),'
@@ -135,31 +136,43 @@ class _Cursor:
     def number(self) -> int:
         return int.from_bytes(self.take(4), "little")
 
-    def string(self) -> str:
+    def strings(self, count: int) -> list[str]:
+        """With no call to `take`: a bench has a hundred thousand strings."""
+        data, at, texts = self.data, self.at, []
         try:
-            return self.take(self.number()).decode()
+            for _ in range(count):
+                start = at + 4
+                at = start + _LENGTH(data, at)[0]
+                if at > len(data):
+                    raise ValueError("is cut off")
+                texts.append(data[start:at].decode())
+        except struct.error:
+            raise ValueError("is cut off") from None
         except UnicodeDecodeError:
             raise ValueError("holds bytes that are not UTF-8") from None
+        self.at = at
+        return texts
 
     def answers(self) -> tuple[tuple[str, ...], tuple[int, ...]]:
-        if (count := self.number()) > MOST_ANSWERS:
+        if not (count := self.number()):
+            return (), ()
+        if count > MOST_ANSWERS:
             raise ValueError(f"has {count:,} answers, and the engine takes {MOST_ANSWERS}")
-        texts = tuple(self.string() for _ in range(count))
-        return texts, struct.unpack(f"<{count}i", self.take(4 * count))
+        return tuple(self.strings(count)), struct.unpack(f"<{count}i", self.take(4 * count))
 
 
 def decode_tasks(data: bytes, path: Path) -> tuple[Task, ...]:
-    cursor, place = _Cursor(data), "the table of tasks"
-    tasks = []
+    cursor, row = _Cursor(data), None
+    tasks: list[Task] = []
     try:
         if not (count := cursor.number()):
             raise ValueError("is empty")
-        for row, (offset,) in enumerate(struct.iter_unpack("<I", cursor.take(4 * count))):
-            place = f"task {row} of {count:,}, counted from 0,"
+        for (offset,) in struct.iter_unpack("<I", cursor.take(4 * count)):
+            row = len(tasks)
             # The engine reads a whole file in sequence but a sample of it by these offsets.
             if offset != cursor.at:
                 raise ValueError("is not where the table says")
-            task = Task(cursor.string(), *cursor.answers())
+            task = Task(cursor.strings(1)[0], *cursor.answers())
             cursor.answers()  # A second set, for several right answers, which the engine ignores.
             if not (task.question and task.answers and all(task.answers)):
                 raise ValueError("has an empty question or answer, at which the engine aborts")
@@ -167,6 +180,7 @@ def decode_tasks(data: bytes, path: Path) -> tuple[Task, ...]:
         if cursor.at != len(data):
             raise ValueError("is followed by bytes that belong to no task")
     except ValueError as flaw:
+        place = "the table of tasks" if row is None else f"task {row} of {count:,}, counted from 0,"
         raise InputError(error("bench-damaged", f"{place} {flaw}", path, remedy=_REBUILD)) from None
     return tuple(tasks)
 
