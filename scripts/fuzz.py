@@ -5,7 +5,6 @@ Needs the `dev` extra. A case follows from its target, the seed and its number.
 """
 
 import argparse
-import itertools
 import sys
 import tempfile
 import time
@@ -34,9 +33,9 @@ def main() -> int:
             fuzzer = Fuzzer(name, Path(folder))
             fuzzer.results()
             end = time.process_time() + options.seconds / len(names)
-            for case in itertools.takewhile(
-                lambda _, end=end: time.process_time() < end, itertools.count()
-            ):
+            for case in range(sys.maxsize):
+                if time.process_time() > end:
+                    break
                 cases += 1
                 fault = fuzzer.attempt(options.seed, case, options.each)
                 if fault and (place := fault.place.partition(" ")[0]) not in seen:

@@ -7,38 +7,52 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
-from genera_numeri.cli import output
+from genera_numeri.cli import (
+    bench,
+    card,
+    compare,
+    doctor,
+    engine,
+    explain,
+    init,
+    measure,
+    numbers,
+    output,
+    paper,
+    read,
+    report,
+    seal,
+    tensors,
+    verify,
+)
 from genera_numeri.findings import error
 
 COMMANDS = [
-    "verify",
-    "numbers",
-    "read",
-    "compare",
-    "init",
-    "explain",
-    "seal",
-    "tensors",
-    "bench",
-    "measure",
-    "engine",
-    "doctor",
-    "paper",
-    "card",
-    "report",
+    verify,
+    numbers,
+    read,
+    compare,
+    init,
+    explain,
+    seal,
+    tensors,
+    bench,
+    measure,
+    engine,
+    doctor,
+    paper,
+    card,
+    report,
 ]
 
 
 def build_app() -> typer.Typer:
     app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-    for name in COMMANDS:
-        if find_spec(f"{__name__}.{name}"):
-            import_module(f"{__name__}.{name}").register(app)
+    for module in COMMANDS:
+        module.register(app)
     return app
 
 

@@ -44,7 +44,7 @@ class Questions:
 
 def rows_of(text: str, n: int) -> slice | None:
     """The rows that "start:stop" names among `n`, or None if it is malformed, empty or too long."""
-    if not (match := re.fullmatch(r"\s*(\d{0,12})\s*:\s*(\d{0,12})\s*", text)):
+    if not (match := re.fullmatch(r"\s*(?!\s)(\d{0,12})\s*:\s*(?!\s)(\d{0,12})\s*", text)):
         return None
     start, stop = int(match[1] or 0), int(match[2] or n)
     return slice(start, stop) if start < stop <= n else None

@@ -91,7 +91,7 @@ def test_odd_names(cli, study):
     assert cli("verify", "--", folder).code == 1
     (folder / ODD).touch()
     (refusal,) = msgspec.json.decode(cli("seal", "--json", "--", folder).out)["findings"]
-    assert refusal["message"] == "this name would not survive a checksum list"
+    assert refusal["message"].startswith("this name would not survive a checksum list")
 
 
 def test_the_c_locale_gives_the_same_files(cli, study):

@@ -16,9 +16,11 @@ from genera_numeri.formats import bench_file, job_record
 from genera_numeri.workflows.card import check_card
 from genera_numeri.workflows.compare import compare
 from genera_numeri.workflows.diff import diff
+from genera_numeri.workflows.init import init
 from genera_numeri.workflows.numbers import regenerate
 from genera_numeri.workflows.paper import check_paper
 from genera_numeri.workflows.read import read
+from genera_numeri.workflows.report import report
 from genera_numeri.workflows.seal import seal
 from genera_numeri.workflows.tensors import diff_tensors, hash_tensors
 from genera_numeri.workflows.verify import verify
@@ -307,6 +309,22 @@ def _study(folder, config):
 def study(folder):
     _study(folder, STUDY)
     return partial(regenerate, folder)
+
+
+@target
+def html_report(folder):
+    _study(folder, STUDY)
+    regenerate(folder)
+    seal(folder)
+    return partial(report, folder, folder / "out/report.html")
+
+
+@target
+def draft(folder):
+    for seed, model in enumerate(["Q8_0", "Q2_K"]):
+        synthetic.write_log(folder / f"quiz_{model}.log", RIGHT, seed=seed)
+    macros = write(folder / "old.tex", "\\newcommand{\\first}{66.67}\n\\def\\count{6}\n")
+    return partial(init, folder, macros=macros, force=True)
 
 
 @target

@@ -23,7 +23,7 @@ from genera_numeri.formats.text import stand_in
 CARD_BYTES = 2 * limits.MIB
 """Far more than a card that anybody reads, and little enough to parse in seconds."""
 
-LINE_END = re.compile(r"\r*\n|\r")
+LINE_END = re.compile(r"\r{0,8}\n|\r")
 Span = tuple[int, int]
 
 # UTF-32's mark starts with UTF-16's, so it is tried first.

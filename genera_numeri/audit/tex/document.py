@@ -33,7 +33,7 @@ _INPUT = re.compile(
     r"|(?P<bare>[^\s{}\\%]{1,1000})|(?P<computed>[{\\]))"
 )
 _TESTED = re.compile(r"\\IfFileExists\s*\{([^{}]{1,1000})\}")
-_CLASS = re.compile(r"\\documentclass\s*(?:\[[^\]]{0,2000}\]\s*)?\{\s*([^{}]{0,200}?)\s*\}")
+_CLASS = re.compile(r"\\documentclass\s*(?:\[[^\]]{0,2000}\]\s*)?\{\s*(?!\s)([^{}]{0,200}?)\s*\}")
 BEGIN_DOCUMENT = re.compile(r"\\begin\s*\{document\}")
 
 

@@ -14,7 +14,7 @@ from genera_numeri.findings import Finding, warning
 _PICTURES = ("tikzpicture", "pgfpicture", "picture", "pspicture", "tikzcd", "axis", "forest")
 _MATH = ("math", "displaymath", "equation", "align", "alignat", "gather", "multline", "eqnarray")
 _MATH_SIGN = re.compile(r"\\.|\$\$?|\n[ \t]*\n", re.DOTALL)
-_NEXT_WORD = re.compile(r"(?:[ \t]+\n?|\n)[ \t]*(?:[^\W_]|[($`]|\\(?:emph|text[a-z]{2}|cite)\b)")
+_NEXT_WORD = re.compile(r"(?:[ \t]+|[ \t]*\n[ \t]*)(?:[^\W_]|[($`]|\\(?:emph|text[a-z]{2}|cite)\b)")
 
 # How many arguments of a command are settings or labels, and no text.
 _SETTINGS = {
