@@ -11,7 +11,8 @@ import time
 from pathlib import Path
 
 # In place of this folder, whose genera_numeri.py would shadow the package.
-sys.path[0] = str(Path(__file__).resolve().parent.parent)
+sys.path.pop(0)
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from tests.fuzzing.driver import Fuzzer
 from tests.fuzzing.targets import TARGETS

@@ -25,7 +25,7 @@ def text_of(content, name="file"):
 
 
 @given(
-    st.lists(st.text("aé−𝛼 \t"), min_size=2),
+    st.lists(st.text("aé−🙂 \t"), min_size=2),
     st.sampled_from(["\n", "\r\n", "\r"]),
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32"]),
 )
