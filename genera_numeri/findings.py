@@ -13,6 +13,7 @@ Severity = Literal["error", "warning", "note"]
 Status = Literal["ok", "failed", "unestablished"]
 
 _LONGEST_NAME = 200
+_MOST_NAMES = 2_000
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,16 @@ def raise_errors(findings: Iterable[Finding]) -> None:
         raise InputError(*gathered)
 
 
+def at_most(most: int, findings: Iterable[Finding]) -> Iterator[Finding]:
+    """Stop looking after `most` findings, with an error that says so if there are more."""
+    for count, finding in enumerate(findings):
+        if count == most:
+            message = f"the search for faults stopped after {most:,}"
+            yield error("too-many-faults", message, finding.file, remedy="Mend these first.")
+            return
+        yield finding
+
+
 @contextmanager
 def gathering(findings: list[Finding]) -> Iterator[None]:
     """Add an InputError's findings to the list and go on, so that one run reports them all."""
@@ -111,7 +122,7 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A remedy for an unknown name: the nearest known one, or else a few of them."""
     names = list(known)
     # difflib's time grows with the product of the two lengths.
-    short = [known for known in names if len(known) <= _LONGEST_NAME]
+    short = [known for known in names[:_MOST_NAMES] if len(known) <= _LONGEST_NAME]
     if close := difflib.get_close_matches(name[:_LONGEST_NAME], short, n=1):
         return f"Did you mean {close[0]!r}?"
     return f"Known: {listing(names)}." if names else "None is declared."

@@ -12,6 +12,8 @@ LINES = 10_000_000
 CONFIG_BYTES = 4 * MIB
 NESTING = 100
 INTEGER_BITS = 64
+CONFIG_FAULTS = 100
+"""Faults of numbers.toml that one run reports. Each may search for a "did you mean"."""
 
 RESAMPLES = 1_000_000
 RESULTS = 20_000

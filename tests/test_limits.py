@@ -99,6 +99,17 @@ def test_excess_in_numbers_toml(tmp_path, text, start):
     assert config_refusal(tmp_path, text).startswith(start)
 
 
+@pytest.mark.parametrize("line", ["field{} = 1", 'models.m{}.build = "unknown"'])
+def test_the_search_for_faults_stops_and_says_so(tmp_path, line):
+    lines = ["format = 1", *map(line.format, range(1000))]
+    (tmp_path / "numbers.toml").write_text("\n".join(lines))
+    with pytest.raises(InputError) as caught:
+        open_study(tmp_path)
+    *faults, last = caught.value.findings
+    assert [fault.line for fault in faults] == list(range(2, 102))
+    assert last.message == "the search for faults stopped after 100"
+
+
 def product(models, subsets):
     ranges = ", ".join(f's{n} = ":"' for n in range(subsets))
     bench = f'benches.b = {{ logs = "{{model}}.log", subsets = {{ {ranges} }} }}\n'

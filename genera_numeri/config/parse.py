@@ -15,7 +15,7 @@ from genera_numeri import limits
 from genera_numeri.config.document import FORMAT, Config
 from genera_numeri.config.places import line_of, overlong_key
 from genera_numeri.config.section import Section
-from genera_numeri.findings import InputError, did_you_mean, error, raise_errors
+from genera_numeri.findings import InputError, at_most, did_you_mean, error, raise_errors
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -44,10 +44,11 @@ def parse_config(text: str, path: Path) -> Config:
 
 
 def _refuse(problems: Iterator[_Problem], text: str, path: Path) -> None:
-    raise_errors(
+    findings = (
         error("config-invalid", message, path, line_of(text, where), remedy=remedy)
         for where, message, remedy in problems
     )
+    raise_errors(at_most(limits.CONFIG_FAULTS, findings))
 
 
 def _excesses(value: Any, where: _Where, depth: int) -> Iterator[_Problem]:
@@ -89,9 +90,11 @@ def _toml(text: str, path: Path) -> dict[str, Any]:
 
 def _problems(value: Any, kind: Any, where: _Where) -> Iterator[_Problem]:
     """msgspec stops at the first fault and hides dictionary keys, so tables are walked here."""
-    inner = list(_inner_problems(value, kind, where))
-    yield from inner
-    if not inner:
+    inner = _inner_problems(value, kind, where)
+    if first := next(inner, None):
+        yield first
+        yield from inner
+    else:
         try:
             msgspec.convert(value, kind)
         except msgspec.ValidationError as failure:

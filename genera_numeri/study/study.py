@@ -15,7 +15,15 @@ from genera_numeri.config.core import Paper
 from genera_numeri.config.document import FILE_NAME, Config
 from genera_numeri.config.parse import parse_config
 from genera_numeri.config.places import line_of
-from genera_numeri.findings import Finding, InputError, did_you_mean, error, raise_errors, warning
+from genera_numeri.findings import (
+    Finding,
+    InputError,
+    at_most,
+    did_you_mean,
+    error,
+    raise_errors,
+    warning,
+)
 from genera_numeri.formats.patterns import matching
 from genera_numeri.formats.text import Text, read_text
 from genera_numeri.records import Source
@@ -146,10 +154,11 @@ def open_study(folder: str | Path, environ: Mapping[str, str] | None = None) -> 
     roots = Roots.of(bundle, config.roots, os.environ if environ is None else environ)
     study = Study(bundle, config, text, roots)
     _check_size(study)
-    raise_errors(
+    faults = (
         study.error("config-invalid", message, *where, remedy=remedy)
         for where, message, remedy in reference_problems(config)
     )
+    raise_errors(at_most(limits.CONFIG_FAULTS, faults))
     return study
 
 

@@ -117,7 +117,7 @@ def _scorer(study: Study, name: str, references: Sequence[Sentences]) -> Any:
         message = f"{_SECTION}.{name} needs sacreBLEU, which is not installed"
         remedy = "Run `pip install 'genera-numeri[bleu]'`."
         raise InputError(
-            study.error("extra-missing", message, _SECTION, name, remedy=remedy)
+            study.error("package-missing", message, _SECTION, name, remedy=remedy)
         ) from None
     settings, lines = study.config.translations[name], [file.lines for file in references]
     # `force` only silences a hint about tokenized input that would go to the terminal.
