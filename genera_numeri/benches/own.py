@@ -20,7 +20,7 @@ from genera_numeri.benches.questions import (
     texts,
 )
 from genera_numeri.benches.rows import Row, read_rows
-from genera_numeri.findings import InputError, raise_errors
+from genera_numeri.findings import Finding, InputError, listing, raise_errors, warning
 from genera_numeri.formats.bench_file import MOST_FAULTS
 
 _CHOICE_COLUMN = re.compile(r"(?:choice|option)_?(\d{1,3})|(?:(?:choice|option)_?)?([a-z])")
@@ -30,6 +30,7 @@ _READINGS: Mapping[str, Callable[[Sequence[str]], list[str]]] = {
     _INDEX: lambda choices: digits(len(choices)),
     _TEXT: list,
 }
+_CONTEXT = ("article", "context", "instruction", "paragraph", "passage", "story")
 _REMEDY = "Give every answer as a letter, or as `answer_index`, counted from 0."
 
 
@@ -78,7 +79,7 @@ def _golds(rows: Sequence[Row], questions: Sequence[Question]) -> list[int | Any
     typed = all(isinstance(_answer(row), int) for row in rows)
     indexed = typed or all("answer_index" in row.fields for row in rows)
     readings = {
-        name: [_find(name, row, question) for row, question in zip(rows, questions, strict=True)]
+        name: [_find(name, _answer(row), q) for row, q in zip(rows, questions, strict=True)]
         for name in ([_INDEX] if indexed else _READINGS)
     }
     fitting = {name: golds for name, golds in readings.items() if None not in golds}
@@ -98,14 +99,34 @@ def _golds(rows: Sequence[Row], questions: Sequence[Question]) -> list[int | Any
             if gold != rival_gold:
                 message = f"the answer {_answer(row)!r:.60} could be {name} or {other}"
                 raise InputError(row.place.error(message, "Use `answer_index`, counted from 0."))
-    if name == _INDEX and 0 not in golds and "answer_index" not in rows[0].fields:
+    if name == _INDEX and 0 not in golds and not indexed:
         message = "no answer is 0, so the answers could count from 0 or from 1"
         raise InputError(rows[0].place.error(message, _REMEDY))
+    for row, question, gold in zip(rows, questions, golds, strict=True):
+        if "answer_index" in row.fields and isinstance(said := row.fields.get("answer"), str):
+            meant = {_find(reading, said, question) for reading in (_LETTER, _TEXT)} - {None}
+            if meant and gold not in meant and not said.strip().isdigit():
+                message = f"the answer {said!r:.60} is another choice than `answer_index` names"
+                raise InputError(row.place.error(message, "Correct one of the two."))
     return golds
 
 
-def _find(reading: str, row: Row, question: Question) -> int | None:
-    answer = text(_answer(row)).strip()
+def doubts(path: Path) -> list[Finding]:
+    """What is read as documented, and may still not be what the file's author meant."""
+    rows, findings = read_rows(path), []
+    numbers = all(isinstance(answer := _answer(row), int) and answer > 0 for row in rows)
+    if numbers and "answer_index" not in rows[0].fields:
+        message = "no answer is 0, and the answers were read as counted from 0"
+        findings.append(warning("answers-from-zero", message, path, remedy=_REMEDY))
+    if left := sorted({name for row in rows for name in _CONTEXT if row.fields.get(name)}):
+        message = f"the model will not see the text in {listing(left)}"
+        remedy = "If it should, put that text into `question`."
+        findings.append(warning("field-unused", message, path, remedy=remedy))
+    return findings
+
+
+def _find(reading: str, given: Any, question: Question) -> int | None:
+    answer = text(given).strip()
     names = _READINGS[reading](question.choices)
     if reading == _LETTER:
         answer = answer.upper()

@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from genera_numeri.benches import own
 from genera_numeri.benches.build import Dataset, Product, same_key
 from genera_numeri.benches.catalog import BENCHES, Bench, bench_named, own_bench
 from genera_numeri.benches.listed import INVENTORY, Listing
@@ -181,6 +182,8 @@ def _stale_blocks(bench: Bench, products: Sequence[Product], out: Path) -> list[
 
 def _doubts(dataset: Dataset, first: Product) -> list[Finding]:
     bench, count = dataset.bench, len(dataset.questions)
+    if bench.read is own.read_own:
+        return own.doubts(dataset.path)
     remedy = f"Scores on it are not comparable with scores on {bench.origin}."
     if bench.rows not in (None, count):
         message = (

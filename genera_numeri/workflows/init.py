@@ -105,6 +105,9 @@ def init(
         raise InputError(error("folder-missing", "there is no such folder", folder, remedy=remedy))
     target = absolute(out or root, root)
     target = target / FILE_NAME if os.path.isdir(target) else target
+    if os.path.lexists(target) and target.suffix != ".toml":
+        message = "the draft would replace a file that is no .toml file"
+        raise InputError(error("file-exists", message, target, remedy="Give --out another name."))
     if os.path.lexists(target) and not force:
         remedy = "Pass --force to replace it, or --out FILE to write the draft elsewhere."
         raise InputError(error("file-exists", "this file exists already", target, remedy=remedy))

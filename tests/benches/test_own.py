@@ -105,3 +105,23 @@ def test_a_damaged_field_is_an_input_error_at_worst(name, data):
     with suppress(InputError):
         (question,) = reader(Path(write_jsonl("rows", [row])))
         assert question.choices[question.gold].strip()
+
+
+def test_an_answer_must_agree_with_its_index():
+    row = {"question": "Q", "options": ["x", "y"], "answer": "B"}
+    assert read(json.dumps({**row, "answer_index": 1})) == [("Q", ("x", "y"), 1)]
+    with pytest.raises(InputError, match="'B' is another choice than `answer_index` names"):
+        read(json.dumps({**row, "answer_index": 0}))
+
+
+def test_doubtful_readings_are_warnings(cli):
+    row = {"passage": "It is y.", "question": "Q", "choices": ["x", "y"], "answer": 1}
+    assert read(json.dumps(row)) == [("Q", ("x", "y"), 1)]
+    outcome = cli("bench", "build", "q", "--out", "out", "--json")
+    assert (outcome.code, [finding["message"] for finding in outcome.json["findings"]]) == (
+        0,
+        [
+            "no answer is 0, and the answers were read as counted from 0",
+            "the model will not see the text in passage",
+        ],
+    )

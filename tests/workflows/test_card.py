@@ -155,3 +155,35 @@ def test_a_pending_value_is_not_established(card):
     card.write_text("<!--gn table=main--><!--/gn-->")
     assert [f.code for f in update_card(card).findings] == ["card-pending"]
     assert check_card(card).status == "unestablished"
+
+
+@pytest.mark.parametrize("cell", ["5,92", "nan"])
+def test_a_garbled_number_does_not_pass_unseen(cli, tmp_path, cell):
+    rows = f"| a | 1.7041 | 5.50 |\n| b | 1.6662 | {cell} |\n"
+    (tmp_path / "card.md").write_text(f"| model | loss | ppl |\n|-|-|-|\n{rows}")
+    outcome = cli("card", "check", tmp_path / "card.md", "--json")
+    [finding] = outcome.json["findings"]
+    assert (outcome.code, finding["line"], finding["message"]) == (
+        3,
+        4,
+        f"column 'ppl' of row 'b' is not checked: '{cell}' cannot be read as a number",
+    )
+
+
+@pytest.mark.parametrize(
+    ("sentence", "code"),
+    [
+        ("There are 47/39 discordant pairs, p = 0.45.", 0),
+        ("There are 47/39 discordant pairs, p = 0.045.", 1),
+        ("Discordant pairs: 47 / 39 (p = 0.045).", 1),
+        ("It solves 39/47, p = 0.045.", 3),
+    ],
+)
+def test_discordant_pairs_with_a_slash(cli, tmp_path, sentence, code):
+    (tmp_path / "card.md").write_text(sentence)
+    assert cli("card", "check", tmp_path / "card.md").code == code
+
+
+def test_a_marker_in_capitals_is_checked(cli, card):
+    card.write_text("It has <!--GN quiz.n-->7<!--/GN--> questions.")
+    assert cli("card", "check", card).code == 1

@@ -188,6 +188,8 @@ def test_nothing_is_overwritten_unasked(cli, logs):
     )
     assert cli("init", logs, "--out", logs / "draft.toml").code == 0
     assert (logs / "numbers.toml").read_text() == "mine"
+    (log := logs / "notes.log").write_text("raw")
+    assert (cli("init", logs, "--out", log, "--force").code, log.read_text()) == (1, "raw")
     assert cli("init", logs, "--force").code == 0
     assert "[benches.quiz]" in (logs / "numbers.toml").read_text()
 

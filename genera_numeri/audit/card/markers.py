@@ -11,7 +11,7 @@ from genera_numeri.findings import Finding, InputError, error, gathering, warnin
 
 CLOSE = "<!--/gn-->"
 
-_MARKER = re.compile(r"<!--\s*(/|(?!\s))\s*gn(?=[\s:]|-->):?")
+_MARKER = re.compile(r"<!--\s*(/|(?!\s))\s*gn(?=[\s:]|-->):?", re.IGNORECASE)
 _OPTION = re.compile(r"digits=(\d{1,3})|sign|thousands")
 _BLOCK_START = re.compile(r"(?:[\s>]|[-*+] |\d{1,9}[.)] )*")
 

@@ -30,11 +30,19 @@ _OTHER_TEST = r"holm|adj|bonferroni|fdr|\bcorrected|wilcoxon|bootstrap|\bt test|
 _DISCORDANT = r"\b(?:lost|gained|n ?01|n ?10|discordant)\b|^\(?[bc](?: ?[/,] ?[bc])?\)?(?: \(|$)"
 _COUNTS = rf"{_DISCORDANT}|\b(?:wins|losses|only|better|worse|fixed|broken?|improved|regressed)\b"
 _BOTH = re.compile(r"[-+−]?(\d[\d,]*) ?(?:/|:|vs\.?|, ) ?[-+−]?(\d[\d,]*)")
+_THEN_P = (
+    r"([^\d.|]{1,50}?)\bp ?(?:= ?|(?=[<≤]))([<≤]? ?[\d.]*\d(?:e[-−]?\d+| ?× ?10\S*[\d⁰-⁹¹²³])?)"
+)
+# Only the word tells "47/39" from a score such as 47 of 50.
+_SLASHED = re.compile(
+    rf"(?i)(?:\bdiscordant\b[^\d.|]{{1,20}}({NUMBER})|({NUMBER})(?= ?/ ?[\d,]+ discordant))"
+    rf" ?/ ?({NUMBER}){_THEN_P}"
+)
 _SENTENCE = re.compile(
     rf"(?i)(?:\b(?:lost|gained|loses|gains|b ?=) ?({NUMBER})|({NUMBER}) (?:lost|gained))"
     r"[^\d.|]{1,30}?"
     rf"(?:\b(?:lost|gained|loses|gains|c ?=) ?({NUMBER})|({NUMBER}) (?:lost|gained))"
-    rf"([^\d.|]{{1,50}}?)\bp ?(?:= ?|(?=[<≤]))([<≤]? ?[\d.]*\d(?:e[-−]?\d+| ?× ?10\S*[\d⁰-⁹¹²³])?)"
+    rf"{_THEN_P}"
 )
 
 
@@ -74,9 +82,10 @@ def in_grid(grid: Grid) -> Iterator[Subject]:
 
 
 def in_sentence(text: str, line: int) -> Iterator[Relation]:
-    for match in _SENTENCE.finditer(text):
-        p, b, c = map(read_printed, (match[6], match[1] or match[2], match[3] or match[4]))
-        between = match[5].casefold().replace("-", " ")
+    for match in (*_SENTENCE.finditer(text), *_SLASHED.finditer(text)):
+        first, second, words, printed = filter(None, match.groups())
+        p, b, c = map(read_printed, (printed, first, second))
+        between = words.casefold().replace("-", " ")
         if p and b and c and not re.search(_OTHER_TEST, between):
             readings = [
                 Relation(
