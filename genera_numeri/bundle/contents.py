@@ -22,6 +22,7 @@ _CODE = frozenset(
 )
 _DOCUMENTS = frozenset({".md", ".rst", ".toml", ".cff", "readme", "license", "licence", "notice"})
 _BINARY = frozenset({".pdf", ".eps", ".bin", ".gguf", ".safetensors", ".parquet", ".npy"})
+ARCHIVES = frozenset({".gz", ".tgz", ".bz2", ".xz", ".zst", ".zip", ".7z", ".tar"})
 _ALWAYS_TEXT = frozenset({".log", ".err", ".out", ".mesc"})
 """A crash leaves NUL bytes in a log, which is no less in need of redaction."""
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from genera_numeri.bundle.checksums import LIST_BYTES
-from genera_numeri.bundle.contents import Content, content_of
+from genera_numeri.bundle.contents import ARCHIVES, Content, content_of
 from genera_numeri.bundle.hashing import Digest
 from genera_numeri.bundle.inventory import Entry
 from genera_numeri.bundle.paths import INVENTORY, REDACTION, THIRD_PARTY, matches
@@ -57,6 +57,10 @@ def scan(root: Path, found: Survey, settings: Bundle) -> Scan:
             verbatim = name in found.large or matches(name, settings.verbatim)
             if content.kind != "binary":
                 findings += _scan_text(name, content, verbatim, settings.not_secret, users)
+            elif content.path.suffix.lower() in ARCHIVES and not verbatim:
+                message = "this archive was neither scanned for secrets nor redacted"
+                remedy = "Unpack it, or check it yourself and name it in `[bundle] verbatim`."
+                findings.append(warning("not-scanned", message, content.path, remedy=remedy))
             contents[name] = replace(content, kind="binary") if verbatim else content
     if len(users) > MOST_USERS:
         message = f"the files name more than {MOST_USERS} home folders"

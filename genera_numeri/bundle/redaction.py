@@ -22,6 +22,8 @@ PLACEHOLDERS = {
 }
 
 _START = r"(?:(?<![\w.}/*~-])|(?<=\\[nt])|(?<=file://))"
+# A shell's prompt puts a colour code, which ends in a letter, right before the user's name.
+_WORD_START = r"(?:(?<![^\W_])|(?<=\\[nt])|(?<=[\[;]\dm)|(?<=[\[;]\d\dm)|(?<=\[m))"
 _HOME = (
     r"(?:[A-Za-z]:(?:\\{1,4}|/)Users(?:\\{1,4}|/)(?P<windows>[\w.-]+(?: [\w.-]+(?=[\\/]))?)"
     r"|\\?/(?:home\d?|Users)\\?/(?P<unix>\w+(?:[.-]\w+)*))"
@@ -78,7 +80,7 @@ class Redactor:
         either = "|".join(map(re.escape, sorted(names, key=len, reverse=True))) or "(?!)"
         self._names = names
         self._users = re.compile(
-            rf"{_URL}|(?:(?<![^\W_])|(?<=\\[nt]))(?<!\$)(?P<user>{either})(?![^\W_])"
+            rf"{_URL}|{_WORD_START}(?<!\$)(?P<user>{either})(?![^\W_])"
             r"(?P<host>@\w+(?:[.-]\w+)*)?"
         )
 
@@ -122,7 +124,7 @@ class Redactor:
 
 
 def _bounded(text: str) -> str:
-    start = r"(?:(?<![^\W_])|(?<=\\[nt]))" if text[0].isalnum() else ""
+    start = _WORD_START if text[0].isalnum() else ""
     return start + re.escape(text) + (r"(?![^\W_])" if text[-1].isalnum() else "")
 
 

@@ -11,7 +11,9 @@ _TOKENS = {
     "a GitHub token": r"gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{40,}",
     "a GitLab token": r"glpat-[\w-]{20,}",
     "a PyPI token": r"pypi-AgE[\w-]{50,}",
-    "an API key": r"sk-(?=[\w-]{0,200}\d)(?:[\w-]{32,}|[A-Za-z0-9]{20,})",
+    "an npm token": r"npm_[A-Za-z0-9]{36}",
+    "a Stripe key": r"[sr]k_live_[A-Za-z0-9]{20,}",
+    "an API key": r"sk-(?:(?=[\w-]{0,200}\d)[\w-]{32,}|(?:[a-z]{1,9}-)?[A-Za-z0-9]{20,})",
     "an AWS access key": r"A[KS]IA[A-Z0-9]{16}\b",
     "a Google API key": r"AIza[\w-]{35}",
     "a Slack token": r"xox[abeprs]-[A-Za-z0-9-]{10,}",
@@ -22,9 +24,11 @@ _TOKENS = {
 _PATTERNS = {kind: re.compile(pattern, re.ASCII) for kind, pattern in _TOKENS.items()}
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY")
 _URL_PASSWORD = re.compile(r"://[^\s/:@\"']{1,100}:(?P<value>[^\s/@\"']{3,200})@")
+_SSHPASS = re.compile(r"sshpass +-p *[\"']?(?P<value>[^\s\"']{3,200})")
 _NAME = (
     r"(?:(?:api|access|secret|private)[_-]?key|secret|passw(?:or)?d"
-    r"|(?:api|auth|access|hf|hub|bot|github|gh)[_-]?token)"
+    r"|(?:api|auth|access|hf|hub|bot|github|gh)[_-]?token"
+    r"|(?P<vague>(?-i:TOKEN|_KEY)|(?<![a-z_])token))"
 )
 _ASSIGNED = re.compile(
     rf"{_NAME}[\"']?(?:\]|: str)?[ \t]{{0,9}}(?:[=:][ \t]{{0,9}}(?P<quote>[\"']?)|[ ][\"']?)"
@@ -36,6 +40,7 @@ _STAND_IN = re.compile(
     r"|^(?:none|pass|password|token|not-needed)$",
     re.IGNORECASE,
 )
+_BLANKED = "x" * 16
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+/=!@#%^&*-]+")
 
 
@@ -57,18 +62,22 @@ def _offsets(text: str, is_code: bool) -> Iterator[tuple[int, str]]:
             before = text[max(match.start() - 2, 0) : match.start()]
             # "task-…" holds "sk-…", but a token may follow an escaped line break.
             starts_word = not before[-1:].isalnum() or before in ("\\n", "\\t")
-            if starts_word and len(set(match[0][-20:])) > 1:
+            if starts_word and not match[0].lower().endswith(_BLANKED):
                 yield match.start(), kind
     for match in _PRIVATE_KEY.finditer(text):
         yield match.start(), "a private key"
-    for match in _URL_PASSWORD.finditer(text):
-        if not _STAND_IN.search(match["value"]):
-            yield match.start(), "a password in a URL"
+    for pattern, kind in ((_URL_PASSWORD, "a password in a URL"), (_SSHPASS, "a password")):
+        for match in pattern.finditer(text):
+            if not _STAND_IN.search(match["value"]):
+                yield match.start(), kind
     for match in _assignments(text):
         value = match["value"]
         # Prose and generated answers speak of passwords, so outside code it must look random.
         literal = is_code and match["quote"] and not re.fullmatch(r"[A-Z_]+|[/~.].*", value)
         random = _RANDOM.fullmatch(value) and value[0] != "/" and (is_code or len(value) >= 16)
+        if match["vague"]:
+            # Models have tokens and tables have keys, so the name alone says little.
+            literal, random = False, is_code and random and len(value) >= 24
         if (literal or random) and not _STAND_IN.search(value):
             yield match.start(), "a password or key"
 

@@ -24,6 +24,8 @@ ENGINE_FLAGS: Flags = {
     "-fa": "on|off|auto",
     **dict.fromkeys(("-nkvo", "--no-mmap", "--no-repack", "--no-warmup", "--swa-full")),
 }
+AS_TEXT = "-f"
+"""Passes the bench file with `-f` in place of `-bf`, as published commands do."""
 SERVER_FLAGS: Flags = {
     **ENGINE_FLAGS,
     "--jinja": None,
@@ -63,6 +65,8 @@ _VALUE = re.compile(r"\d{1,12}|on|off|true|false|f16|f32|bf16", re.IGNORECASE | 
 def flags_of(suite: str) -> Flags:
     if suite in ("served", "generative"):
         return SERVER_FLAGS
+    if suite == "multiple-choice":
+        return {**ENGINE_FLAGS, AS_TEXT: None}
     return SPEED_FLAGS if suite == "speed" else ENGINE_FLAGS
 
 

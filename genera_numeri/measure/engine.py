@@ -21,6 +21,7 @@ PERPLEXITY, BENCH, SERVER = PROGRAMS = ("llama-perplexity", "llama-bench", "llam
 PROBE_SECONDS = 120
 """How long a program may take to list its devices: a cold GPU driver needs several seconds."""
 
+_CANNOT_START = 126
 _VERSION = re.compile(r"^version: (.*)$", re.MULTILINE)
 _COMMIT = re.compile(r"[( ]([0-9a-f]{7,40})(?:-dirty)?\)")
 _DEVICE = re.compile(r"^\s+(([A-Za-z]+)\d*): (.*?)(?: \(\d+ MiB, \d+ MiB free\))?\s*$", re.M)
@@ -117,7 +118,8 @@ def _ask(program: Path, argument: str, *, needed: bool) -> str:
     except (OSError, subprocess.TimeoutExpired) as failure:
         message = f"the program does not run: {getattr(failure, 'strerror', 'it gave no answer')}"
         raise InputError(error("engine-broken", message, program, remedy=remedy)) from None
-    if needed and answer.returncode:
+    # A wrapper may not know the flag. These are the statuses of a loader, a shell or a signal.
+    if needed and not 0 <= answer.returncode < _CANNOT_START:
         last = answer.stderr.strip().rpartition("\n")[2] or f"exit status {answer.returncode}"
         message = f"the program does not run: {last}"
         raise InputError(error("engine-broken", message, program, remedy=remedy))

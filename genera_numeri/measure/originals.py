@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from genera_numeri.bundle.paths import CHECKSUMS
 from genera_numeri.findings import InputError, error, warning
 from genera_numeri.formats import registry
-from genera_numeri.formats.job_record import jobs_among
+from genera_numeri.formats.job_record import jobs_among, load, record_of
 from genera_numeri.measure.job import Job
 from genera_numeri.measure.request import Selection
 from genera_numeri.records import Record
@@ -23,7 +24,7 @@ Originals = dict[Key, Record]
 
 def read_originals(study: Study, jobs: Sequence[Job], selection: Selection) -> Originals:
     """Read before anything runs, so that a faulty one costs no engine time."""
-    originals = {}
+    originals, lacking = {}, []
     for key, (job, *_) in by_run(jobs).items():
         bench, model = job.workload.name, job.subject.name
         if model in study.config.benches[bench].pending:
@@ -34,17 +35,29 @@ def read_originals(study: Study, jobs: Sequence[Job], selection: Selection) -> O
             lack = failure.findings[0]
             if lack.code not in ("log-missing", "no-files"):
                 raise
-            sealed = (study.folder / CHECKSUMS).exists()
-            if sealed and not _written_by(job, Path(lack.file or "")):
+            if not _written_by(job, Path(lack.file or "")):
                 remedy = "Restore it; without it there is nothing to compare with."
-                selection.findings.append(
-                    warning("no-verdict", lack.message, lack.file, remedy=remedy)
-                )
+                lacking.append(warning("no-verdict", lack.message, lack.file, remedy=remedy))
             continue
         if not any(_written_by(job, path) for path in paths):
             originals[key] = registry.read(_same_blocks(job, paths))
             _learn_hashes(originals[key], job, selection)
+    # A study with no seal and no log yet is one that its author measures for the first time.
+    if originals or (study.folder / CHECKSUMS).exists():
+        selection.findings += lacking
     return originals
+
+
+def recorded_file(study: Study, model: str) -> str | None:
+    """The name of the one model file that the job records of the study's logs give."""
+    names = set()
+    for bench in study.config.benches:
+        if model in study.bench_models(bench):
+            # What is wrong with a log is reported when it is read as an original.
+            with suppress(InputError):
+                records = (record_of(log) for log in log_paths(study, bench, model))
+                names |= {load(record)[0].weights[0].name for record in records if record}
+    return Path(names.pop()).name if len(names) == 1 else None
 
 
 def _written_by(job: Job, log: Path) -> bool:

@@ -70,6 +70,7 @@ class Planner:
             # Older builds of llama-bench have no -dev, and with no GPU it changes nothing.
             placement = {"-ngl": "0", **(placement if self.engine and self.engine.devices else {})}
         declared = allowed.paired(workload.run.flags, allowed.flags_of(workload.suite))
+        declared.pop(allowed.AS_TEXT, None)
         threads = {"-t": str(self.threads)} if self.threads else {}
         flags = {**placement, **settings, **declared, **threads}
         moving = {**self.profile.extra, **settings, **declared}
@@ -96,6 +97,7 @@ class Planner:
         if present:
             context, sequences = self.sizer.size(present, subject.file, run, self.findings)
         settings = {"-c": str(context), "-np": str(sequences), "-ub": "512"}
+        opened = allowed.AS_TEXT if allowed.AS_TEXT in run.flags else "-bf"
         for path in workload.inputs:
             tasks = len(self.sizer.bench(path).tasks) if path in present else 0
             if tasks and (kind := self.sizer.bench(path).kind) != suite:
@@ -107,7 +109,7 @@ class Planner:
                     )
                 )
             asked = str(run.limit or max(EVERY_TASK, tasks))
-            last = (f"--{suite}", f"--{suite}-tasks", asked, "-bf", path)
+            last = (f"--{suite}", f"--{suite}-tasks", asked, opened, path)
             job = self._job(workload, subject, PERPLEXITY, settings, *last)
             yield replace(
                 job,

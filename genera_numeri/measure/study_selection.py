@@ -16,6 +16,7 @@ from genera_numeri.formats.job_record import QUESTION_SUITES
 from genera_numeri.formats.registry import natural_key
 from genera_numeri.measure import allowed, harness
 from genera_numeri.measure.job import Subject, Workload, base_stem, plain_name
+from genera_numeri.measure.originals import recorded_file
 from genera_numeri.measure.request import Gap, Request, Selection, name_and_file
 from genera_numeri.measure.selection import overridden, suite_of, usage
 from genera_numeri.study.study import Study
@@ -68,15 +69,25 @@ def _listed_hashes(study: Study) -> dict[Path, str]:
     return {study.folder / name: sha256.lower() for name, sha256 in hashes.items()}
 
 
+def _model_file(study: Study, name: str) -> Path | None:
+    """As declared; a study that only reads logs may still know it from their job records."""
+    if declared := study.model_path(name):
+        return declared
+    recorded = recorded_file(study, name)
+    return study.folder / recorded if recorded else None
+
+
 def _asked_models(study: Study, request: Request) -> dict[str, Path | None]:
     declared = study.config.models
     asked: dict[str, Path | None] = {}
     for word in request.models:
         name, file = (word, None) if word in declared else name_and_file(word)
-        files = {model: Path(one.file).name for model, one in declared.items() if one.file}
+        files = {model: path.name for model in declared if (path := _model_file(study, model))}
         if name is not None and name not in declared:
             raise usage(f"the study has no model {name!r}", did_you_mean(name, declared))
         names = [name] if name else [model for model in files if file and files[model] == file.name]
+        if not names and file and file.stem in declared.keys() - files.keys():
+            names = [file.stem]
         if not names:
             remedy = f"Say which it stands for, as NAME=FILE. Names: {listing(declared)}."
             raise usage(f"no model of the study has the file {Path(word).name!r}", remedy)
@@ -204,7 +215,7 @@ def _subject(study: Study, request: Request, name: str, given: Path | None) -> S
         places = [folder / path.name for folder in (request.models_dir, *folders) if folder]
         return next((place for place in places if place.exists()), path)
 
-    declared = study.model_path(name)
+    declared = _model_file(study, name)
     if not (file := given or (declared and located(declared))):
         return None
     draft = located(study.path(model.draft, name), file.parent) if model.draft else None

@@ -19,6 +19,10 @@ RANDOM = "q7Zk3Lm9Xw2Rt5Yb8Nc4Vd6Hf1Jg0PsAe7Ui"
         (f"git clone https://me:{RANDOM[:9]}@example.org/x", "a password in a URL"),
         (f'os.environ["WANDB_API_KEY"] = "{RANDOM}"', "a password or key"),
         (f"llama-server --api-key {RANDOM}", "a password or key"),
+        ("hf_" + "a" * 34, "a Hugging Face token"),
+        ("sk-" + "abcdefghij" * 4, "an API key"),
+        (f"npm_{RANDOM}", "an npm token"),
+        (f"sshpass -p {RANDOM[:9]} ssh lab", "a password"),
         (f"AWS_SECRET_ACCESS_KEY={RANDOM}", "a password or key"),
     ],
 )
@@ -42,6 +46,8 @@ def test_a_plain_password_is_one_only_in_code():
         'api_key = "your-key-here"',
         'api_key="sk-no-key-required"',
         "hf_" + "x" * 34,
+        'TOKEN = "unknown_word"',
+        'SORT_KEY = "Q4_K_M_135"',
         f"task-{RANDOM}",
         'eos_token = "<|endoftext|>"',
         'password_file = "/run/secrets/db"',
@@ -52,3 +58,10 @@ def test_a_plain_password_is_one_only_in_code():
 )
 def test_ordinary_code_passes(line):
     assert find_secrets(line, is_code=True) == []
+
+
+@pytest.mark.parametrize("name", ["TOKEN", "token", "OPENAI_KEY"])
+def test_a_vague_name_needs_a_long_random_value_in_code(name):
+    line = f'{name} = "{RANDOM}"'
+    assert find_secrets(line, is_code=True) == [(0, "a password or key")]
+    assert find_secrets(line, is_code=False) == []

@@ -44,7 +44,7 @@ def read_tasks(path):
 
 
 def multiple_choice(model):
-    tasks = list(read_tasks(option("-bf")))
+    tasks = list(read_tasks(option("-bf") or option("-f")))
     say(f"multiple_choice_score: there are {len(tasks)} tasks in prompt")
     print("\ntask\tacc_norm")
     right = 0
@@ -62,10 +62,12 @@ def multiple_choice(model):
             print(f"pid {os.getpid()}", file=sys.stderr, flush=True)
             time.sleep(60)
         gold, count = labels.index(1), len(labels)
+        gold = model.get("gold", gold)
         chosen = (gold + (row in model.get("wrong", ())) * model.get("step", 1)) % count
         right += chosen == gold
         print(f"{row + 1}\t{100 * right / (row + 1):.8f}", flush=True)
         scores = [-1 if answer == chosen else -2 for answer in range(count)]
+        scores = ["nan"] * count if os.environ.get("STAND_IN_NAN") else scores
         print("MCLP", row, gold, chosen, count, *scores, *[1] * count, sep="\t")
     share = right / len(tasks)
     spread = 100 * (share * (1 - share) / max(len(tasks) - 1, 1)) ** 0.5
@@ -114,6 +116,8 @@ def serve(model):
 
 
 def main():
+    if words[0] in ("--version", "--list-devices") and "STAND_IN_MUTE" in os.environ:
+        return sys.exit(int(os.environ["STAND_IN_MUTE"]))
     if "--version" in words:
         return say("version: 7 (abc1234)")
     if "--list-devices" in words:

@@ -177,3 +177,11 @@ def test_the_manual_lists_every_allowed_flag():
     manual = (ROOT / "docs/measure.md").read_text()
     flags = {**allowed.SERVER_FLAGS, **allowed.SPEED_FLAGS, **allowed.DRAFT_FLAGS}
     assert [flag for flag in flags if f"`{flag}`" not in manual] == []
+
+
+def test_the_bench_file_can_be_passed_as_published_commands_do(lab):
+    lab.study('run = { flags = ["-f"] }\n')
+    command = lab.measure("--dry-run", "--json").json["jobs"][0]["commands"][0]
+    assert command.endswith(
+        "-ub 512 --multiple-choice --multiple-choice-tasks 100000 -f bench/quiz_00000.bin"
+    )

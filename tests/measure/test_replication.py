@@ -133,3 +133,20 @@ def test_a_log_that_is_not_the_sealed_one_is_no_original(lab):
     assert lab.cli("seal", ".").code == 0
     synthetic.write_log(log, [0] * 7)
     assert (codes(lab.measure("--model", "big", "--json")), lab.calls) == (["original-changed"], [])
+
+
+def test_a_missing_log_beside_others_leaves_the_study_unreplicated(lab):
+    authored(lab)
+    shutil.rmtree("logs/small")
+    outcome = lab.measure(".", "--json")
+    assert (outcome.code, codes(outcome)) == (3, ["no-verdict"])
+    assert verdicts(outcome) == {("quiz", "big"): "identical"}
+
+
+@pytest.mark.parametrize("words", [("--model", "weights/m-1.gguf"), ("--models-dir", "weights")])
+def test_a_drafted_study_knows_its_model_files_from_the_job_records(lab, words):
+    model, bench = lab.model("weights/m-1.gguf"), lab.bench("study/bench/quiz.bin")
+    lab.measure("--model", f"one={model}", "--bench", bench, out="study/logs")
+    assert lab.cli("init", "study").code == 0
+    outcome = lab.measure("study", *words, "--json")
+    assert (outcome.code, verdicts(outcome)) == (0, {("quiz", "one"): "identical"})

@@ -266,3 +266,30 @@ def test_what_is_no_model_is_named_as_such(lab):
 def test_an_engine_that_does_not_start_says_why(lab):
     Path("bin/llama-perplexity").write_text("#!/bin/sh\necho 'no libcuda.so.1' >&2; exit 127\n")
     assert "the program does not run: no libcuda.so.1" in lab.measure(*ONE).err
+
+
+def test_a_run_of_nan_is_not_kept_so_the_same_command_mends_it(lab, monkeypatch):
+    words = ("--model", lab.model("m.gguf"), "--bench", lab.bench("b.bin"), "--json")
+    monkeypatch.setenv("STAND_IN_NAN", "1")
+    outcome = lab.measure(*words)
+    assert (outcome.code, states(outcome.json)) == (1, {"m/b": "incomplete"})
+    assert "NaN" in outcome.json["findings"][0]["message"]
+    monkeypatch.delenv("STAND_IN_NAN")
+    assert states(lab.measure(*words).json) == {"m/b": "measured"}
+
+
+def test_rows_of_other_questions_are_not_kept(lab):
+    model = lab.model("m.gguf", gold=0)
+    outcome = lab.measure("--model", model, "--bench", lab.bench("b.bin"), "--json")
+    assert (outcome.code, outcome.json["findings"][0]["message"]) == (
+        1,
+        "the job m/b is not complete: the gold answer of question 1 is not the bench file's, "
+        "and ended with exit status 0",
+    )
+
+
+@pytest.mark.parametrize(("status", "found"), [("2", []), ("127", ["engine-broken"])])
+def test_a_wrapper_need_not_tell_its_version_but_must_start(lab, monkeypatch, status, found):
+    monkeypatch.setenv("STAND_IN_MUTE", status)
+    outcome = lab.measure("--model", lab.model("m.gguf"), "--bench", lab.bench("b.bin"), "--json")
+    assert (outcome.code, codes(outcome)) == (len(found), found)

@@ -1,3 +1,4 @@
+import gzip
 import hashlib
 import json
 
@@ -149,3 +150,13 @@ def test_where_the_copy_may_go(cli, study, out):
     places = [study, study / LOG, study / "logs/copy", out, out, study / "out/copy"]
     assert [cli("seal", study, "--out", place).code for place in places] == [2, 2, 2, 0, 2, 0]
     assert cli("seal", study, "--redact", "LAB=/opt/lab").code == 2
+
+
+def test_a_name_in_a_coloured_prompt_goes_and_an_archive_is_a_warning(cli, study, out):
+    (study / "logs/session.txt").write_text("\x1b[01;32mjdoe@box\x1b[0m$ ls\n")
+    (study / "logs/old.log.gz").write_bytes(gzip.compress(PRIVATE, mtime=0))
+    report = cli("seal", study, "--out", out, "--json").json
+    assert (out / "logs/session.txt").read_text() == "\x1b[01;32m$USER@$HOST\x1b[0m$ ls\n"
+    assert [x["file"] for x in report["findings"] if x["code"] == "not-scanned"] == [
+        "logs/old.log.gz"
+    ]
