@@ -12,6 +12,7 @@ resamples = 50
 [models.Q2_K]
 [benches.mmlu]
 logs = "logs/{model}/mmluval_*.log"
+n = 31
 """
 
 

@@ -145,7 +145,7 @@ def test_a_missing_log_beside_others_leaves_the_study_unreplicated(lab):
 
 @pytest.mark.parametrize("words", [("--model", "weights/m-1.gguf"), ("--models-dir", "weights")])
 def test_a_drafted_study_knows_its_model_files_from_the_job_records(lab, words):
-    model, bench = lab.model("weights/m-1.gguf"), lab.bench("study/bench/quiz.bin")
+    model, bench = lab.model("weights/m-1.gguf"), lab.bench("study/quiz.bin")
     lab.measure("--model", f"one={model}", "--bench", bench, out="study/logs")
     assert lab.cli("init", "study").code == 0
     outcome = lab.measure("study", *words, "--json")
