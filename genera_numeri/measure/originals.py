@@ -48,15 +48,26 @@ def read_originals(study: Study, jobs: Sequence[Job], selection: Selection) -> O
     return originals
 
 
+def _logs_at_hand(study: Study, bench: str, model: str) -> list[Path]:
+    # What is wrong with them is reported when they are read as originals.
+    with suppress(InputError):
+        return log_paths(study, bench, model) if model in study.bench_models(bench) else []
+    return []
+
+
+def log_stems(study: Study, bench: str) -> set[str]:
+    """The names of a bench's logs without their suffix, as the first model with logs has them."""
+    logs = (_logs_at_hand(study, bench, model) for model in study.bench_models(bench))
+    return {log.stem for log in next(filter(None, logs), ())}
+
+
 def recorded_file(study: Study, model: str) -> str | None:
     """The name of the one model file that the job records of the study's logs give."""
+    logs = (log for bench in study.config.benches for log in _logs_at_hand(study, bench, model))
     names = set()
-    for bench in study.config.benches:
-        if model in study.bench_models(bench):
-            # What is wrong with a log is reported when it is read as an original.
-            with suppress(InputError):
-                records = (record_of(log) for log in log_paths(study, bench, model))
-                names |= {load(record)[0].weights[0].name for record in records if record}
+    for record in filter(None, map(record_of, logs)):
+        with suppress(InputError):
+            names.add(load(record)[0].weights[0].name)
     return Path(names.pop()).name if len(names) == 1 else None
 
 

@@ -16,7 +16,7 @@ from genera_numeri.formats.job_record import QUESTION_SUITES
 from genera_numeri.formats.registry import natural_key
 from genera_numeri.measure import allowed, harness
 from genera_numeri.measure.job import Subject, Workload, base_stem, plain_name
-from genera_numeri.measure.originals import recorded_file
+from genera_numeri.measure.originals import log_stems, recorded_file
 from genera_numeri.measure.request import Gap, Request, Selection, name_and_file
 from genera_numeri.measure.selection import overridden, suite_of, usage
 from genera_numeri.study.study import Study
@@ -106,16 +106,33 @@ def _asked_benches(study: Study, request: Request) -> dict[str, list[Path]]:
             raise usage(f"the study has no bench {name!r}", did_you_mean(name, declared))
         names = [
             bench
-            for bench, one in declared.items()
-            if name in (None, bench)
-            and (not file or (one.inputs and fnmatchcase(file.name, Path(one.inputs).name)))
+            for bench in declared
+            if name in (None, bench) and (not file or _is_input(study, bench, file, bool(name)))
         ]
         if not names:
-            remedy = "Give it the name that `inputs` has, or leave out the study to just run it."
+            remedy = (
+                "Give it the name that `inputs` has; for a bench with no `inputs`, pass NAME=FILE. "
+                "Or leave out the study to just run it."
+            )
             raise usage(f"no bench of the study has the input {Path(word).name!r}", remedy)
         for bench in names:
             asked.setdefault(bench, []).extend([file] if file else [])
     return asked
+
+
+def _is_input(study: Study, bench: str, file: Path, named: bool) -> bool:
+    """A bench that declares no `inputs` takes a file with its own name or that of a log."""
+    if inputs := study.config.benches[bench].inputs:
+        return fnmatchcase(file.name, Path(inputs).name)
+    return named or file.stem in (bench, *log_stems(study, bench))
+
+
+def _undeclared_inputs(study: Study, bench: str, given: list[Path]) -> list[Path]:
+    """Files that are named after some of the logs are only those blocks of the bench."""
+    stems, files = log_stems(study, bench), {path.stem: path for path in given}
+    if files.keys() <= stems:
+        files = {stem: study.folder / f"{stem}{given[0].suffix}" for stem in stems} | files
+    return [files[stem] for stem in sorted(files, key=lambda stem: natural_key(Path(stem)))]
 
 
 def _workload(
@@ -126,11 +143,13 @@ def _workload(
     selection: Selection,
 ) -> Workload | Gap:
     bench = study.config.benches[name]
-    if not bench.inputs and not bench.run:
+    if not (bench.inputs or bench.run or given):
         return Gap(name, None, "numbers.toml gives it no `inputs` and no `run`")
     blocks: list[Path] = []
     if bench.inputs:
         blocks = _inputs(study, request, bench.inputs, given, selection)
+    elif given:
+        blocks = _undeclared_inputs(study, name, given)
     inputs = [path for path in blocks if not given or path in given]
     if bench.inputs:
         absent = [path.name for path in inputs if not path.exists()]

@@ -150,3 +150,18 @@ def test_a_drafted_study_knows_its_model_files_from_the_job_records(lab, words):
     assert lab.cli("init", "study").code == 0
     outcome = lab.measure("study", *words, "--json")
     assert (outcome.code, verdicts(outcome)) == (0, {("quiz", "one"): "identical"})
+
+
+@pytest.mark.parametrize(
+    ("files", "label"),
+    [
+        (["bench/quiz_00004.bin"], "quiz_00004"),
+        (["bench/quiz_00004.bin", "bench/quiz_00000.bin"], "quiz"),
+    ],
+)
+def test_a_study_with_no_inputs_takes_files_named_like_its_logs(lab, files, label):
+    authored(lab)
+    Path("numbers.toml").write_text(STUDY.replace('inputs = "bench/quiz_*.bin"', ""))
+    benches = [word for file in files for word in ("--bench", file)]
+    outcome = lab.measure(".", "--model", "big", *benches, "--json")
+    assert (outcome.code, verdicts(outcome)) == (0, {(label, "big"): "identical"})
