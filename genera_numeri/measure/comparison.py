@@ -8,6 +8,7 @@ from pathlib import Path
 
 from genera_numeri.findings import Finding, error, note, raise_errors, warning
 from genera_numeri.formats import registry
+from genera_numeri.formats.bench_file import read_bench_file
 from genera_numeri.measure.engine import SERVER
 from genera_numeri.measure.job import Job
 from genera_numeri.measure.replication import Replication, replication
@@ -44,6 +45,7 @@ class Comparer:
         record = registry.read([path for job in jobs for path in _logs(job)])
         self.findings += [f for f in record.findings if f.code != "job-blocks-missing"]
         if record.runs:
+            self.findings += _other_golds(jobs, record.runs[0])
             return [self._score(jobs[0], record, original)]
         before = original.values if original else ()
         figures = []
@@ -106,6 +108,18 @@ class Comparer:
             settle = f"About {needed:,} questions would settle it." if needed else None
             return [note("replication-inconclusive", message, log, remedy=settle)]
         return []
+
+
+def _other_golds(jobs: Sequence[Job], run: Run) -> list[Finding]:
+    """A wrapper around the engine may have scored another file than the one it was given."""
+    if run.gold is None or jobs[0].suite != "multiple-choice" or jobs[0].workload.run.limit:
+        return []
+    golds = [task.gold for job in jobs for task in read_bench_file(job.inputs[0]).tasks]
+    if run.gold.tolist() == golds:
+        return []
+    message = "the gold answers of this log are not those of its bench file"
+    remedy = "Check that the engine scores the file that it is given."
+    return [warning("gold-differs", message, run.sources[0].path, remedy=remedy)]
 
 
 def _binary(name: str, *runs: Run) -> bool:

@@ -9,7 +9,6 @@ import msgspec
 
 from genera_numeri.findings import InputError
 from genera_numeri.formats import registry
-from genera_numeri.formats.bench_file import read_bench_file
 from genera_numeri.formats.job_record import QUESTION_SUITES, Device
 from genera_numeri.formats.text import decode, without_colour
 from genera_numeri.measure.job import Job
@@ -109,24 +108,12 @@ def _questions(job: Job, path: Path) -> int:
     rows = _all(len(_ROW.findall(log)), job.rows, "questions")
     if records := len(_MCLP.findall(log)):
         _all(records, rows, "MCLP lines")
-    _check_rows(job, path)
-    return rows
-
-
-def _check_rows(job: Job, log: Path) -> None:
-    """A log that no reader accepts must not be kept as done, or no run would ever replace it."""
+    # A log that no reader accepts must not be kept as done, or no run would ever replace it.
     try:
-        gold = registry.read([log]).runs[0].gold
+        registry.read([path])
     except InputError as failure:
         raise Incomplete(failure.findings[0].message) from None
-    if gold is None or job.suite != "multiple-choice":
-        return
-    tasks = read_bench_file(job.inputs[0]).tasks
-    # Of a part of the file, the engine picks the questions at random.
-    if len(tasks) == len(gold):
-        for row, task in enumerate(tasks):
-            if gold[row] != (task.labels.index(1) if 1 in task.labels else -1):
-                raise Incomplete(f"the gold answer of question {row} is not the bench file's")
+    return rows
 
 
 def _chunks(job: Job, log: str, messages: str) -> int:

@@ -278,14 +278,10 @@ def test_a_run_of_nan_is_not_kept_so_the_same_command_mends_it(lab, monkeypatch)
     assert states(lab.measure(*words).json) == {"m/b": "measured"}
 
 
-def test_rows_of_other_questions_are_not_kept(lab):
+def test_rows_of_other_questions_are_named(lab):
     model = lab.model("m.gguf", gold=0)
     outcome = lab.measure("--model", model, "--bench", lab.bench("b.bin"), "--json")
-    assert (outcome.code, outcome.json["findings"][0]["message"]) == (
-        1,
-        "the job m/b is not complete: the gold answer of question 1 is not the bench file's, "
-        "and ended with exit status 0",
-    )
+    assert codes(outcome) == ["gold-differs"]
 
 
 @pytest.mark.parametrize(("status", "found"), [("2", []), ("127", ["engine-broken"])])
