@@ -173,3 +173,11 @@ def test_a_pipe_or_a_device_is_never_opened(cli, tmp_path, name, make):
 def test_a_very_long_name_gets_no_suggestion():
     name = "ab" * 100_000
     assert did_you_mean(name, [name + "c"]).startswith("Known: ")
+
+
+def test_the_smallest_floats_are_values_like_any_other(cli, tmp_path):
+    config = 'format = 1\nmacros.wee = "values.a"\nvalues.a = { value = 1e-320, source = "x" }\n'
+    (tmp_path / "numbers.toml").write_text(config)
+    assert cli("numbers", tmp_path).code == 0
+    assert f"{{0.{'0' * 319}1}}" in (tmp_path / "out/numbers_final.tex").read_text()
+    assert cli("diff", *[tmp_path / "out/numbers.json"] * 2).code == 0

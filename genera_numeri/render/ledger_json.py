@@ -31,7 +31,8 @@ class StoredNumber(msgspec.Struct, frozen=True, kw_only=True):
     value: int | float | str | None
     log10: Annotated[float, msgspec.Meta(ge=-_LOG10, le=_LOG10)] | None = None
     unit: str
-    digits: Annotated[int, msgspec.Meta(ge=0, le=limits.DIGITS)]
+    # A declared value keeps its own decimals, and the smallest float starts at the 324th.
+    digits: Annotated[int, msgspec.Meta(ge=0, le=324 + limits.DIGITS)]
     method: str
     origin: Origin = msgspec.field(name="class")
     builds: tuple[str, ...]

@@ -75,7 +75,7 @@ def add_declared_macros(
 def _vanishes(number: Number) -> bool:
     """A share may well print as 0.00; a quantity with no unit has no scale to say so."""
     value = number.value
-    return not number.unit and isinstance(value, float) and 0 < abs(value) < 0.5 / 10**number.digits
+    return not number.unit and isinstance(value, float) and 0 < abs(value) < 10**-number.digits / 2
 
 
 def _check_name(study: Study, name: str, macros: Mapping[str, Macro]) -> None:
