@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import os
 import sys
@@ -61,6 +62,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None and sys.getfilesystemencoding() != "utf-8" and os.name == "posix":
         # The names in a bundle are UTF-8 in any locale, and Python settles this as it starts.
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+    if arguments is None:
+        # A command makes many small objects and few cycles, so looking for those costs much.
+        gc.set_threshold(100_000)
+        # A thread that resamples needs the interpreter only briefly, and should not wait for it.
+        sys.setswitchinterval(0.0002)
     words = list(sys.argv[1:] if arguments is None else arguments)
     for name in ("stdout", "stderr"):
         if (stream := getattr(sys, name)) is None:  # Closed by the shell, as with `2>&-`.

@@ -17,7 +17,7 @@ from genera_numeri.findings import Finding, UsageError, error, warning
 from genera_numeri.records import Floats
 from genera_numeri.stats.lanes import pack
 
-CHUNK_INDICES = 1 << 17
+CHUNK_INDICES = 1 << 18
 """Indices drawn at a time: enough to hide Python's overhead, few enough to stay in cache."""
 
 _KNOWN_DRAWS = [10413, 9534, 3030, 6027]
@@ -30,6 +30,8 @@ class Resampling:
     resamples: int = 10_000
     seed: int = 20261102
     k: int = 0
+    threads: int | None = None
+    """At most so many; by default as many as help. They change no bit of a result."""
 
     def __post_init__(self) -> None:
         findings = []
@@ -100,7 +102,8 @@ def resampled_sums(
                 sums[start : start + step, table.places] = table.sums(drawn, scratch)
 
     # Adding up costs about as much as drawing, so further threads would only wait their turn.
-    helpers = min(threads or min(worker_count(), len(tables) + 2), len(starts)) - 1
+    most = min(resampling.threads or worker_count(), len(tables) + 2)
+    helpers = min(threads or most, len(starts)) - 1
     with ThreadPoolExecutor(max(1, helpers)) as pool:
         try:
             futures = [pool.submit(work) for _ in range(helpers)]

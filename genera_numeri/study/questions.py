@@ -10,7 +10,7 @@ import numpy as np
 
 from genera_numeri.findings import Finding, InputError, error, warning
 from genera_numeri.formats.answer_key import AnswerKey, check_key, hub_key_path, read_key
-from genera_numeri.formats.bench_file import read_bench_file
+from genera_numeri.formats.bench_gold import read_gold
 from genera_numeri.formats.block_names import next_block_name
 from genera_numeri.formats.blocks import UNPROVED
 from genera_numeri.formats.registry import natural_key
@@ -54,11 +54,11 @@ def questions_of(study: Study, bench: str) -> Questions:
     settings = study.config.benches[bench]
     questions = Questions(settings.n, _key(study, bench))
     paths = sorted(study.paths(settings.inputs), key=natural_key) if settings.inputs else []
-    if not (files := [read_bench_file(path) for path in paths if path.suffix == ".bin"]):
+    if not (files := [read_gold(path) for path in paths if path.suffix == ".bin"]):
         return questions
-    gold = np.array([task.gold for file in files for task in file.tasks], dtype=np.int64)
-    hashes = ",".join(file.source.sha256 for file in files)
-    return replace(questions, inputs=AnswerKey(files[0].source, gold, None), input_hashes=hashes)
+    gold = np.concatenate([gold for _, gold in files])
+    hashes = ",".join(source.sha256 for source, _ in files)
+    return replace(questions, inputs=AnswerKey(files[0][0], gold, None), input_hashes=hashes)
 
 
 def _key(study: Study, bench: str) -> AnswerKey | None:

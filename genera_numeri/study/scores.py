@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from genera_numeri.files import worker_count
 from genera_numeri.findings import Finding, InputError, did_you_mean, gathering, listing
 from genera_numeri.formats.rows import take
 from genera_numeri.ledger import Number, Provenance
@@ -26,7 +27,9 @@ def numbers(study: Study, bench: BenchData) -> Part:
     if bench.records and not bench.runs:
         return Part()
     bootstrap = study.config.bootstrap
-    resampling = Resampling(bootstrap.resamples, bootstrap.seed, bench.settings.k)
+    # Benches run side by side, and more threads than cores only wait for one another.
+    threads = max(1, worker_count() // len(study.config.benches))
+    resampling = Resampling(bootstrap.resamples, bootstrap.seed, bench.settings.k, threads)
     metrics, pairs = metrics_of(study, bench), bench_pairs(study, bench)
     whole = _Sheet(bench, bench.name, bench.runs, bench.subjects, metrics, pairs, resampling)
     findings: list[Finding] = []
