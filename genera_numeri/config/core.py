@@ -81,6 +81,8 @@ class Bench(Section):
     index: str | None = None
     build: str | None = None
     builds: dict[str, str] = {}
+    base_build: str | None = None
+    """The build that made the base of a KL divergence, which its logs do not name."""
     task: str | None = None
     filter: str | None = None
     metrics: tuple[str, ...] | None = None

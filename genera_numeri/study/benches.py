@@ -193,10 +193,11 @@ def _provenance(
     study: Study, bench: str, model: str, record: Record | None, run: Run | None
 ) -> Provenance:
     name = build_of(study, bench, model, record) if record else declared_build(study, bench, model)
-    build = study.config.builds.get(name or "")
-    public = study.config.models[model].public and build is not None and build.public
+    names = tuple(sorted({name, study.config.benches[bench].base_build or name})) if name else ()
+    builds = [study.config.builds.get(each) for each in names] or [None]
+    public = study.config.models[model].public and all(b and b.public for b in builds)
     sources = run.sources if run else record.sources if record else ()
-    return Provenance("recomputed", sources, (name,) if name else (), (bench,), (model,), public)
+    return Provenance("recomputed", sources, names, (bench,), (model,), public)
 
 
 def _unknown_builds(

@@ -63,6 +63,7 @@ def reference_problems(config: Config) -> Iterator[Problem]:
         for field, names in named.items():
             yield from unknown_names("model", names, models, "benches", name, field)
         yield from unknown_names("build", [bench.build], builds, "benches", name, "build")
+        yield from unknown_names("build", [bench.base_build], builds, "benches", name, "base_build")
         yield from unknown_names("build", bench.builds.values(), builds, "benches", name, "builds")
         if not models:
             message = f"the bench {name!r} has no model"

@@ -25,12 +25,15 @@ from genera_numeri.findings import (
     UsageError,
     counted,
     error,
+    gathering,
+    has_errors,
     listing,
     warning,
 )
 from genera_numeri.render.latex import generated_files, macro_body
 from genera_numeri.study.compute import Computation, compute
 from genera_numeri.study.study import Study, has_study, open_study
+from genera_numeri.workflows.scope import paper_audit
 from genera_numeri.workflows.seal import Sealed, open_bundle
 
 
@@ -66,6 +69,7 @@ def publish(
     found = survey(root, settings, progress)
     scanned = scan(root, found, settings)
     original = _original(study) if study else None
+    stale = _stale_paper(study, original) if study and original else []
     # A folder just under the top, such as /data, is too ordinary a text to stand for the bundle.
     places = {root, Path(os.path.abspath(folder))}
     rules = {str(place): "BUNDLE" for place in places if len(place.parts) > 2} | rules
@@ -86,7 +90,13 @@ def publish(
         write_files({staging / CHECKSUMS: seal.checksums})
     untested = warning("no-self-test", "there is no numbers.toml, so no number was regenerated")
     return Published(
-        findings=(*found.findings, *copy.findings, *seal.findings, *[untested] * (not study)),
+        findings=(
+            *found.findings,
+            *copy.findings,
+            *seal.findings,
+            *stale,
+            *[untested] * (not study),
+        ),
         folder=root,
         destination=Path(out),
         seal=seal,
@@ -142,6 +152,19 @@ def _original(study: Study) -> Computation:
         message = "the study has errors, so no copy of it can pass the self-test"
         raise InputError(*faults, error("self-test", message, remedy="Mend them and seal again."))
     return computation
+
+
+def _stale_paper(study: Study, computation: Computation) -> list[Finding]:
+    """The copy may be right in every byte, and still hold a paper that a reader cannot verify."""
+    findings: list[Finding] = []
+    with gathering(findings):
+        audit = paper_audit(study, computation.ledger, generated_files(study, computation))
+        findings += audit.findings if audit else ()
+    if not has_errors(findings):
+        return []
+    message = "the paper does not agree with the logs, so `verify` will fail on the copy"
+    remedy = "Run `genera-numeri paper check`, mend what it finds, and seal again."
+    return [warning("paper-stale", message, study.paper_folder, remedy=remedy)]
 
 
 def _self_test(study: Study, original: Computation, staging: Path) -> None:

@@ -9,6 +9,7 @@ from genera_numeri.bundle.inventory import read_inventory
 from genera_numeri.config.bundle import Bundle
 from genera_numeri.workflows import publish
 from tests.small_study import SETTINGS, small_study
+from tests.studies import edit, make_study
 
 LOG = "logs/Q2_K/mmluval_00000.log"
 PRIVATE = b"load: /home/jdoe/m.gguf by jdoe in /opt/lab \xff\r\n"
@@ -160,3 +161,10 @@ def test_a_name_in_a_coloured_prompt_goes_and_an_archive_is_a_warning(cli, study
     assert [x["file"] for x in report["findings"] if x["code"] == "not-scanned"] == [
         "logs/old.log.gz"
     ]
+
+
+def test_a_stale_paper_is_a_warning(tmp_path, cli):
+    study = make_study(tmp_path / "study")
+    edit(study / "paper/numbers_final.tex", "{70.00}", "{71.00}")
+    findings = cli("seal", study, "--out", tmp_path / "copy", "--json").json["findings"]
+    assert "paper-stale" in [finding["code"] for finding in findings]
