@@ -1,4 +1,4 @@
-"""A study of one bench and two models, from the repository's own logs."""
+"""A study of one bench and two models, from real logs."""
 
 import shutil
 
@@ -20,7 +20,7 @@ def small_study(folder):
     for model in ("Q8_0", "Q2_K"):
         (folder / "logs" / model).mkdir(parents=True)
         shutil.copy(
-            ROOT / "logs" / model / "mmluval_01500.log",
+            ROOT / "tests/data/smollm2/logs" / model / "mmluval_01500.log",
             folder / "logs" / model / "mmluval_00000.log",
         )
     (folder / "numbers.toml").write_text(SETTINGS)

@@ -37,13 +37,13 @@ def test_the_launcher_verifies_the_root(tmp_path):
     command = [sys.executable, "scripts/genera_numeri.py", "--bundle", "--no-hash"]
     done = subprocess.run(command, cwd=ROOT, env=environ, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert "% WARNING" in done.stdout
+    assert "% WARNING \\buildKL is cross-build: native, stock\n" in done.stdout
     for name in ("numbers_final.tex", "sections/mmluval_subjects.tex"):
         assert (tmp_path / name).read_bytes() == (ROOT / "paper" / name).read_bytes()
 
 
 def test_a_changed_byte(copy, cli):
-    edit(copy / BLOCK, "acc_norm", "acc_Norm")
+    edit(copy / BLOCK, "\t", " ")
     assert BLOCK in failure(cli)
 
 

@@ -9,7 +9,7 @@ from genera_numeri.formats import registry
 from tests.conftest import ROOT
 
 ENGINE = ROOT / "tests/data/engine"
-LOGS = ROOT / "logs"
+LOGS = ROOT / "tests/data/smollm2/logs"
 
 
 def read(*paths):

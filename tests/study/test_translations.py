@@ -14,7 +14,7 @@ from genera_numeri.study.repetition import repeats
 from genera_numeri.study.sentences import read_sentences
 from tests.studies import edit, errors, ledger
 
-N, RESAMPLES = 40, 30
+N, RESAMPLES = 40, 40
 CONFIG = f"""\
 format = 1
 reference = "dense"

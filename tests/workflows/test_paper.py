@@ -26,7 +26,7 @@ It scores \score\%.
 \end{document}
 """
 # The engine's own figure, on the last lines of its log.
-LOG = ROOT / "logs/Q8_0/piqa.log"
+LOG = ROOT / "tests/data/smollm2/logs/Q8_0/piqa.log"
 SCORE = format(float(re.search(r"Final result: (\S+)", LOG.read_text())[1]), ".2f")
 
 
@@ -106,7 +106,8 @@ def test_the_root_paper_compiles_with_regenerated_numbers(tmp_path, cli, tex, mo
     outcome = cli("paper", "build", ROOT, "--out", tmp_path / "out", "--json")
     assert (outcome.code, outcome.json["pdf"]) == (0, str(tmp_path / "out/main.pdf"))
     text = text_of(outcome.json["pdf"])
-    assert SCORE in text
+    printed = re.search(r"Final result: (\S+)", (ROOT / "logs/Q8_0/piqa.err").read_text())[1]
+    assert f"{float(printed):.2f}" in text
     assert "STALE" not in text
     assert (paper / "numbers_final.tex").read_text() == stale
 
