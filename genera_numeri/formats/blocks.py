@@ -20,7 +20,7 @@ from genera_numeri.findings import (
     raise_errors,
     warning,
 )
-from genera_numeri.formats.block_names import BlockName, counts_blocks, name_of
+from genera_numeri.formats.block_names import BlockName, counts_blocks, name_of, next_block_name
 from genera_numeri.formats.companions import JOB_RECORD
 from genera_numeri.formats.rows import concatenate
 from genera_numeri.records import Record, Run
@@ -76,11 +76,13 @@ def as_all_blocks(record: Record) -> Record:
 
     A block that is named by itself is taken as it is, and does not come through here.
     """
-    findings = [
-        replace(f, severity="error", remedy=_RESTORE) if f.code == "job-blocks-missing" else f
-        for f in record.findings
-    ]
-    raise_errors(findings)
+    findings = list(record.findings)
+    for short in (finding for finding in findings if finding.code == "job-blocks-missing"):
+        first = record.sources[0].path
+        # Gaps between blocks are found by their names, so what is missing comes after them.
+        absent = first.with_name(next_block_name(record) or first.name)
+        message = f"a block is missing: {short.message}"
+        raise InputError(error("block-missing", message, absent, remedy=_RESTORE))
     run = record.runs[0] if len(record.runs) == 1 else None
     if run is None or run.ids is not None or "input" in run.identity or run.source_of_row.any():
         return record

@@ -77,7 +77,7 @@ class CardUpdate(Result):
             for item in self.marked
             if item.difference
         ]
-        summary = f"Updated {len(rows):,} of {_tally(self.marked)}."
+        summary = f"Updated {len(rows):,}; the card has {_tally(self.marked)}."
         return [Table(("line", "marker", "was", "is"), rows), summary]
 
 

@@ -132,6 +132,9 @@ class Scope:
             self.unchecked.append(
                 f"that the rows of {counted(rest, 'stock run')} are in the key's order"
             )
+        bare = (b for b in benches if not (b.questions.key or b.questions.inputs))
+        if declared := [b.name for b in bare if not all(run.whole for run in b.runs.values())]:
+            self.unchecked.append(f"that {listing(declared)} had no more questions than declared")
         scored = (bench for bench in benches if any(run.ids is None for run in bench.runs.values()))
         if absent := [b.name for b in scored if b.settings.inputs and not b.questions.inputs]:
             self.unchecked.append(f"the logs of {listing(absent)} against their bench files")

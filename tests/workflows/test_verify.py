@@ -161,3 +161,11 @@ def test_a_name_that_latex_has_is_refused(study, cli):
     assert [finding["code"] for finding in cli("numbers", study, "--json").json["findings"]] == [
         "macro-name"
     ]
+
+
+def test_a_count_that_is_only_declared_is_listed_as_unchecked(tmp_path):
+    synthetic.write_log(tmp_path / "a.log", RIGHT["a"], messages=False)
+    config = 'format = 1\n[models.a]\n[benches.q]\nlogs = "a.log"\nn = 120'
+    (tmp_path / "numbers.toml").write_text(config)
+    seal(tmp_path)
+    assert "that q had no more questions than declared" in verify(tmp_path).unchecked
