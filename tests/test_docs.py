@@ -1,0 +1,100 @@
+"""The docs name every command, flag and field, their links lead somewhere, and examples run."""
+
+import re
+import shlex
+import typing
+
+import msgspec
+import pytest
+import typer
+
+import genera_numeri
+from genera_numeri.cli import build_app
+from genera_numeri.config.document import Config
+from genera_numeri.config.section import Section
+from tests.conftest import ROOT
+
+PAGES = {p: p.read_text(encoding="utf-8") for p in (ROOT / "README.md", *ROOT.glob("docs/**/*.md"))}
+EVERYTHING = "\n".join(PAGES.values())
+README = PAGES[ROOT / "README.md"]
+
+
+def commands(command, name=""):
+    yield name, command
+    for word, child in getattr(command, "commands", {}).items():
+        yield from commands(child, f"{name} {word}".strip())
+
+
+def fields(kind):
+    if isinstance(kind, type) and not typing.get_args(kind) and issubclass(kind, Section):
+        for field in msgspec.structs.fields(kind):
+            yield field.encode_name
+            yield from fields(field.type)
+    for argument in typing.get_args(kind):
+        yield from fields(argument)
+
+
+def test_every_command_and_flag_is_documented():
+    missing = []
+    for name, command in commands(typer.main.get_command(build_app())):
+        missing += [] if f"`{name}" in PAGES[ROOT / "docs/commands.md"] else [name]
+        flags = (flag for param in command.params for flag in param.opts if flag.startswith("--"))
+        missing += (f"{name} {f}" for f in flags if not re.search(rf"{f}(?![\w-])", EVERYTHING))
+    assert missing == []
+
+
+def test_every_field_of_numbers_toml_is_documented():
+    words = {
+        w
+        for code in re.findall(r"(?s)```.*?```|`[^`]+`", EVERYTHING)
+        for w in re.findall(r"\w+", code)
+    }
+    assert set(fields(Config)) - words == set()
+
+
+def test_every_public_name_is_documented():
+    page = PAGES[ROOT / "docs/python.md"]
+    assert [name for name in genera_numeri.__all__ if f"`{name}" not in page] == []
+    assert all(hasattr(genera_numeri, name) for name in genera_numeri.__all__)
+
+
+def test_links_lead_to_a_file_and_a_heading():
+    broken = []
+    for page, text in PAGES.items():
+        prose = re.sub(r"```.*?```|`[^`\n]*`", "", text, flags=re.DOTALL)
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+            target = (page.parent / file).resolve() if file else page
+            headings = re.findall(r"^#+ (.*)", PAGES.get(target, ""), re.MULTILINE)
+            anchors = ["", *(re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings)]
+            if not target.exists() or anchor not in anchors:
+                broken.append(f"{page.name}: {file}#{anchor}")
+    assert broken == []
+
+
+@pytest.mark.parametrize(
+    "block",
+    re.findall(r"```console\n\$ (.*?)```", README, re.DOTALL),
+    ids=lambda block: block.split()[1],
+)
+def test_the_readme_shows_real_output(block, cli, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    command, *shown = block.splitlines()
+    outcome = cli(*shlex.split(command)[1:])
+    assert outcome.code == 0
+    assert [line for line in shown if line not in ("...", *outcome.out.splitlines())] == []
+
+
+def test_the_readme_has_the_numbers_of_the_study(cli):
+    outcome = cli("card", "check", ROOT / "README.md", "--json")
+    assert (outcome.code, bool(outcome.json["marked"])) == (0, True)
+
+
+@pytest.mark.parametrize(
+    "code",
+    re.findall(r"```python\n(.*?)```", PAGES[ROOT / "docs/python.md"], re.DOTALL),
+    ids=["compare", "ledger"],
+)
+def test_the_python_examples_print_the_published_p_value(code, monkeypatch, capsys):
+    monkeypatch.chdir(ROOT)
+    exec(code, {})
+    assert "0.00413" in capsys.readouterr().out
