@@ -13,6 +13,7 @@ from genera_numeri.findings import InputError, did_you_mean, error
 from genera_numeri.formats.numerals import decimal_mark, parse_numeral
 from genera_numeri.formats.text import Text
 
+_SUMMARIES = frozenset({"total", "totals", "grand total", "sum", "mean", "average", "avg"})
 _TITLE_ROWS = 50
 """The header is looked for in this many rows."""
 
@@ -23,6 +24,8 @@ class Row:
     """None inside a JSON document."""
     cells: tuple[str, ...]
     """In the order of the columns that were asked for."""
+    summary: bool = False
+    """Whether some cell of the row, asked for or not, reads "Total" or the like."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,9 @@ class Columns:
         try:
             return parse_numeral(row.cells[column], decimal or self.decimal)
         except ValueError as failure:
-            remedy = 'Correct the cell, or declare `decimal = "."` or `decimal = ","`.'
+            remedy = "Correct the cell."
+            if "mark" in str(failure):
+                remedy = 'Correct the cell, or declare `decimal = "."` or `decimal = ","`.'
             raise _fault(str(failure), self.text, row.line, remedy) from None
 
 
@@ -87,7 +92,14 @@ def _delimited(text: Text, names: Sequence[str]) -> Columns:
             message = f"the row has {len(cells)} cells under a header of {len(header)}"
             raise _fault(message, text, line, "Give it one cell for each column, or remove it.")
     mark = decimal_mark(cell for _, cells in body for cell in cells)
-    rows_ = tuple(Row(line, tuple(cells[place] for place in places)) for line, cells in body)
+    rows_ = tuple(
+        Row(
+            line,
+            tuple(cells[place] for place in places),
+            not _SUMMARIES.isdisjoint(map(_folded, cells)),
+        )
+        for line, cells in body
+    )
     return Columns(text, rows_, mark or ("." if delimiter == "," else None))
 
 

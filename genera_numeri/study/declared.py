@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import statistics
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
@@ -123,6 +124,19 @@ def _from_table(study: Study, source: ValueSource, file: str) -> tuple[float, st
         message = f"{what} has {counted(len(rows), 'row')}"
         remedy = "Choose one row with `where`, or combine them with `reduce`."
         raise InputError(error("table-rows", message, text.path, remedy=remedy))
+    if not all(row.summary for row in rows) and (
+        total := next((r for r in rows if r.summary), None)
+    ):
+        message = "this row sums up the others, and would be counted with them"
+        raise InputError(
+            error(
+                "table-rows",
+                message,
+                text.path,
+                total.line,
+                remedy="Remove it, or leave it out with `where`.",
+            )
+        )
     values = [table.number(row, 0, source.decimal) for row in rows]
     first, last = rows[0].line, rows[-1].line
     sources = (replace(text.source, lines=(first, last) if first and last else None),)
@@ -148,6 +162,10 @@ def _from_table(study: Study, source: ValueSource, file: str) -> tuple[float, st
     return mean, f"{method}, weighted by {source.weights}", provenance
 
 
+def _loosely(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).casefold().strip(" .\0")
+
+
 def is_selected(
     table: Columns, row: Row, first: int, where: Mapping[str, Scalar], decimal: str | None
 ) -> bool:
@@ -157,6 +175,12 @@ def is_selected(
             same = row.cells[column].lower() == str(wanted).lower()
         elif isinstance(wanted, str):
             same = row.cells[column] == wanted
+            if not same and _loosely(row.cells[column]) == _loosely(wanted):
+                message = f"{row.cells[column]!r} is nearly {wanted!r}, and would be left out"
+                remedy = "Spell it in one way, or give the two clearly different names."
+                raise InputError(
+                    error("table-rows", message, table.text.path, row.line, remedy=remedy)
+                )
         else:
             same = table.number(row, column, decimal) == wanted
         if not same:

@@ -159,3 +159,15 @@ def test_any_text_is_read_or_refused(content):
             assert len(read(Text(SOURCE, content))) <= len(content)
         except InputError as failure:
             assert failure.findings[0].remedy
+
+
+@pytest.mark.parametrize(
+    ("row", "where", "message"),
+    [
+        ("Total,5.2,500", "", "this row sums up the others, and would be counted with them"),
+        ("MoE,2.0,100", 'where = {model = "moe"}', "'MoE' is nearly 'moe', and would be left out"),
+    ],
+)
+def test_no_row_slips_into_or_out_of_a_column(tmp_path, row, where, message):
+    numbers = value_of(tmp_path, "t.csv", TABLE + row, f'column = "loss"\nreduce = "sum"\n{where}')
+    assert [(f.message, f.line) for f in errors(numbers.findings)] == [(message, 5)]
