@@ -125,7 +125,7 @@ def _from_table(study: Study, source: ValueSource, file: str) -> tuple[float, st
         remedy = "Choose one row with `where`, or combine them with `reduce`."
         raise InputError(error("table-rows", message, text.path, remedy=remedy))
     if not all(row.summary for row in rows) and (
-        total := next((r for r in rows if r.summary), None)
+        closing := next((r for r in rows if r.summary), None)
     ):
         message = "this row sums up the others, and would be counted with them"
         raise InputError(
@@ -133,7 +133,7 @@ def _from_table(study: Study, source: ValueSource, file: str) -> tuple[float, st
                 "table-rows",
                 message,
                 text.path,
-                total.line,
+                closing.line,
                 remedy="Remove it, or leave it out with `where`.",
             )
         )

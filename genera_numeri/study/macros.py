@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from typing import TypeVar
 
+from genera_numeri import limits
 from genera_numeri.config.core import MacroSettings
-from genera_numeri.findings import Finding, InputError, gathering, listing
+from genera_numeri.findings import Finding, InputError, at_most, gathering, listing
 from genera_numeri.ledger import P_VALUE, Claim, Macro, Number, Provenance
 from genera_numeri.study.expressions import Evaluated, ExpressionError, evaluate
 from genera_numeri.study.study import Study
 
 _DIGITS = ("Zero", "One", "Two", "Three", "Four", "Five", "Six", "Seven", "Eight", "Nine")
 _COLLISIONS_SHOWN = 3
+_T = TypeVar("_T")
 
 
 def automatic_name(prefix: str, key: str) -> str:
@@ -55,7 +58,7 @@ def add_declared_macros(
     study: Study, numbers: dict[str, Number], macros: dict[str, Macro], findings: list[Finding]
 ) -> None:
     """In the order of the file. An expression joins the ledger as `macros.NAME`."""
-    for name, declared in study.config.macros.items():
+    for name, declared in _until_too_many(study.config.macros, findings):
         settings = MacroSettings(declared) if isinstance(declared, str) else declared
         with gathering(findings):
             _check_name(study, name, macros)
@@ -70,6 +73,18 @@ def add_declared_macros(
             macros[name] = Macro(
                 name, number, settings.digits, settings.sign, settings.thousands, automatic=False
             )
+
+
+def _until_too_many(entries: Mapping[str, _T], findings: list[Finding]) -> Iterator[tuple[str, _T]]:
+    """Each unknown key costs a search for a near one, so the work stops at the limit of faults."""
+    errors = seen = 0
+    for entry in entries.items():
+        errors += sum(finding.severity == "error" for finding in findings[seen:])
+        seen = len(findings)
+        if errors > limits.CONFIG_FAULTS:
+            findings[:] = at_most(limits.CONFIG_FAULTS, findings)
+            return
+        yield entry
 
 
 def _vanishes(number: Number) -> bool:
@@ -108,7 +123,7 @@ def check_claims(
     study: Study, numbers: Mapping[str, Number], findings: list[Finding]
 ) -> list[Claim]:
     claims = []
-    for name, expression in study.config.claims.items():
+    for name, expression in _until_too_many(study.config.claims, findings):
         with gathering(findings):
             result = _evaluate(study, "claims", name, expression, numbers)
             if not isinstance(result.value, bool | None) or not result.inputs:

@@ -247,3 +247,9 @@ def test_bench_files_are_joined_by_number_not_by_name(tmp_path):
     bench = '[benches.quiz]\nlogs = "{model}/quiz_*.log"\ninputs = "quiz_*.bin"\n'
     (tmp_path / "numbers.toml").write_text(f"format = 1\n[models.a]\n{bench}")
     assert ledger(tmp_path)["quiz.a.right"].value == 90
+
+
+def test_the_search_for_unknown_keys_stops_at_the_limit(tmp_path):
+    claims = "".join(f'c{i} = "nowhere > {i}"\n' for i in range(300))
+    codes = [f.code for f in errors(ledger(write_study(tmp_path, f"[claims]\n{claims}")).findings)]
+    assert codes == ["key-unknown"] * 100 + ["too-many-faults"]
