@@ -1,3 +1,5 @@
+"""`python -m genera_numeri`."""
+
 import sys
 
 from genera_numeri.cli import main

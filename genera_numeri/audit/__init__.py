@@ -1,0 +1,1 @@
+"""The ledger against what people wrote: a paper or a model card."""

@@ -1,4 +1,4 @@
-"""genera-numeri doctor"""
+"""`doctor`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""genera-numeri measure"""
+"""`measure`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""genera-numeri seal"""
+"""`seal`."""
 
 from __future__ import annotations
 

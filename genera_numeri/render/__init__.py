@@ -1,0 +1,1 @@
+"""Tables, figures and documents, each escaped for its target."""

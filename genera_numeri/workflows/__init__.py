@@ -1,0 +1,1 @@
+"""The steps of each command. A workflow returns a `Result` and prints nothing."""
