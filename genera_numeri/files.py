@@ -96,6 +96,12 @@ def write_files(contents: Mapping[Path, str | bytes]) -> None:
             stream.flush()
 
 
+def from_here(path: Path) -> Path:
+    """A path to show: from the working folder if it lies under that, else as it is."""
+    here = Path.cwd()
+    return path.relative_to(here) if path.is_relative_to(here) else path
+
+
 def worker_count() -> int:
     """How many threads to use for hashing and resampling."""
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from genera_numeri.files import from_here
 from genera_numeri.formats.job_record import QUESTION_SUITES
 from genera_numeri.measure import harness, served
 from genera_numeri.measure.completeness import Incomplete, rows_so_far
@@ -76,8 +77,7 @@ def shell_lines(job: Job, engine: Path) -> list[str]:
 
 
 def _near(path: Path) -> str:
-    whole = path.absolute()
-    return str(whole.relative_to(Path.cwd()) if whole.is_relative_to(Path.cwd()) else whole)
+    return str(from_here(path.absolute()))
 
 
 def _link(job: Job, folder: Path) -> Mapping[Path, str]:

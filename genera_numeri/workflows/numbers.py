@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from genera_numeri.audit.tex.known import vocabulary
-from genera_numeri.files import Progress
+from genera_numeri.files import Progress, from_here
 from genera_numeri.findings import Finding, counted, raise_errors
 from genera_numeri.ledger import Ledger
 from genera_numeri.render.latex import generated_files
@@ -33,15 +33,11 @@ class Regeneration(Result):
     def blocks(self) -> list[Block]:
         if not self.written:
             return ["Nothing was written."]
-        here = Path.cwd()
-        paths = (
-            path.relative_to(here) if path.is_relative_to(here) else path for path in self.written
-        )
         summary = (
             f"{counted(len(self.ledger), 'number')} and {counted(len(self.ledger.macros), 'macro')}"
         )
         step = " Next: `genera-numeri seal`." if self.status == "ok" else ""
-        return [*(f"Wrote {path}" for path in paths), f"{summary}.{step}"]
+        return [*(f"Wrote {from_here(path)}" for path in self.written), f"{summary}.{step}"]
 
 
 def ledger_of(folder: str | Path = ".") -> Ledger:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from genera_numeri.files import Progress, reading
+from genera_numeri.files import Progress, from_here, reading
 from genera_numeri.findings import UsageError, error, has_errors
 from genera_numeri.render.report.page import Verdict, page
 from genera_numeri.render.report.results import Results, results_of
@@ -29,9 +29,7 @@ class Report(Result):
         return {**self.verification.details(), "written": [str(self.path)]}
 
     def blocks(self) -> list[Block]:
-        here = Path.cwd()
-        place = self.path.relative_to(here) if self.path.is_relative_to(here) else self.path
-        return [f"Wrote {place}", self.verification.verdict]
+        return [f"Wrote {from_here(self.path)}", self.verification.verdict]
 
 
 def report(
