@@ -33,6 +33,11 @@ from genera_numeri.study.roots import Roots, absolute
 _ROOT = re.compile(r"\{(\w+)\}(?:/|$)")
 
 
+def unwritten_text(path: Path, content: str) -> Text:
+    """A file that is not written yet, with the hash that it will have."""
+    return Text(Source(path, hashlib.sha256(content.encode()).hexdigest()), content)
+
+
 @dataclass(frozen=True)
 class Study:
     folder: Path
@@ -46,7 +51,7 @@ class Study:
     def read(self, path: Path) -> Text:
         if (content := self.unwritten.get(path)) is None:
             return read_text(path)
-        return Text(Source(path, hashlib.sha256(content.encode()).hexdigest()), content)
+        return unwritten_text(path, content)
 
     def line(self, *where: str) -> int | None:
         return line_of(self.text.content, where)

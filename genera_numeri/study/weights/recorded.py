@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from genera_numeri.bundle.models.manifest import Manifest, parse_manifest
-from genera_numeri.formats.text import Text, read_text
+from genera_numeri.formats.text import read_text
 from genera_numeri.ledger import Provenance
 from genera_numeri.records import Source
-from genera_numeri.study.study import Study
+from genera_numeri.study.study import Study, unwritten_text
 
 RUN_NUMBERS = "Run `genera-numeri numbers` where the model files are."
 
@@ -41,7 +40,7 @@ def read_recorded(study: Study, content: str | None = None) -> Recorded:
     """`content` stands for a manifest that is not written yet."""
     files, path = declared_files(study), manifest_path(study)
     if content is not None:
-        text = Text(Source(path, hashlib.sha256(content.encode()).hexdigest()), content)
+        text = unwritten_text(path, content)
     elif files and os.path.lexists(path):
         text = read_text(path)
     else:

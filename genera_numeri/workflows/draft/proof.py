@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -12,13 +11,11 @@ from genera_numeri.config.core import Bootstrap
 from genera_numeri.config.document import FILE_NAME
 from genera_numeri.config.parse import parse_config
 from genera_numeri.findings import Finding, InputError, gathering, raise_errors
-from genera_numeri.formats.text import Text
-from genera_numeri.records import Source
 from genera_numeri.render.latex import generated_files
 from genera_numeri.study.compute import Computation, compute
 from genera_numeri.study.references import reference_problems
 from genera_numeri.study.roots import Roots
-from genera_numeri.study.study import Study
+from genera_numeri.study.study import Study, unwritten_text
 from genera_numeri.workflows.draft.document import document
 from genera_numeri.workflows.draft.entries import Skipped
 from genera_numeri.workflows.draft.plan import BenchPlan, Plan
@@ -35,7 +32,7 @@ def computed(plan: Plan, *, quick: bool = True) -> tuple[Study, Computation]:
     config = parse_config(content, path)
     if quick:
         config = structs.replace(config, bootstrap=_QUICK)
-    text = Text(Source(path, hashlib.sha256(content.encode()).hexdigest()), content)
+    text = unwritten_text(path, content)
     study = Study(plan.folder, config, text, Roots.of(plan.folder, {}, {}))
     raise_errors(
         study.error("config-invalid", message, *where, remedy=remedy)
