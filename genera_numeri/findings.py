@@ -82,6 +82,14 @@ class UsageError(InputError):
     """The arguments are wrong, whatever the files hold."""
 
 
+def usage(message: str, remedy: str) -> UsageError:
+    return UsageError(error("usage", message, remedy=remedy))
+
+
+def errors_in(findings: Iterable[Finding]) -> list[Finding]:
+    return [finding for finding in findings if finding.severity == "error"]
+
+
 def has_errors(findings: Iterable[Finding]) -> bool:
     return any(finding.severity == "error" for finding in findings)
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from genera_numeri.findings import InputError, UsageError, did_you_mean, error, listing
+from genera_numeri.findings import InputError, did_you_mean, error, listing, usage
 from genera_numeri.formats.job_record import Device
 from genera_numeri.measure.engine import Engine, cpu
 
@@ -42,7 +42,7 @@ def choose_profile(name: str | None, device: str | None, engine: Engine | None) 
     """The named profile, or that of the named device, or that of the engine's first real GPU."""
     if name is not None and name not in PROFILES:
         remedy = did_you_mean(name, PROFILES)
-        raise UsageError(error("usage", f"there is no profile {name!r}", remedy=remedy))
+        raise usage(f"there is no profile {name!r}", remedy)
     gpus = [one.name for one in engine.devices if one.gpu] if engine and not name else []
     candidates = [PROFILES[name]] if name else list(PROFILES.values())
     for wanted in [device] if device else gpus:
@@ -52,7 +52,7 @@ def choose_profile(name: str | None, device: str | None, engine: Engine | None) 
     if device:
         message = f"the device {device!r} does not go with {name or 'any profile'}"
         remedy = "Name a device such as Vulkan1, CUDA1 or ROCm1, with the profile of its kind."
-        raise UsageError(error("usage", message, remedy=remedy))
+        raise usage(message, remedy)
     return candidates[0]
 
 

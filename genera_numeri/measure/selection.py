@@ -11,7 +11,7 @@ import msgspec
 
 from genera_numeri.config.run import RunSettings, Suite
 from genera_numeri.files import reading
-from genera_numeri.findings import UsageError, did_you_mean, error
+from genera_numeri.findings import did_you_mean, usage
 from genera_numeri.formats.bench_file import kind_of_text
 from genera_numeri.formats.job_record import QUESTION_SUITES
 from genera_numeri.formats.text import decode
@@ -25,10 +25,6 @@ _BY_SUFFIX = {".bin": "multiple-choice", ".csv": "winogrande", ".jsonl": "genera
 _WITHOUT_INPUT = {"speed": "speed", "served": "served"} | dict.fromkeys(
     harness.PINNED, "generative"
 )
-
-
-def usage(message: str, remedy: str) -> UsageError:
-    return UsageError(error("usage", message, remedy=remedy))
 
 
 def suite_of(path: Path) -> str | None:

@@ -11,14 +11,14 @@ from genera_numeri.bundle.inventory import read_inventory
 from genera_numeri.bundle.listing import read_listing
 from genera_numeri.bundle.paths import CHECKSUMS, INVENTORY
 from genera_numeri.config.run import RunSettings
-from genera_numeri.findings import did_you_mean, gathering, listing, raise_errors
+from genera_numeri.findings import did_you_mean, gathering, listing, raise_errors, usage
 from genera_numeri.formats.job_record import QUESTION_SUITES
 from genera_numeri.formats.registry import natural_key
 from genera_numeri.measure import allowed, harness
 from genera_numeri.measure.job import Subject, Workload, base_stem, plain_name
 from genera_numeri.measure.originals import log_stems, recorded_file
 from genera_numeri.measure.request import Gap, Request, Selection, name_and_file
-from genera_numeri.measure.selection import overridden, suite_of, usage
+from genera_numeri.measure.selection import overridden, suite_of
 from genera_numeri.study.study import Study
 from genera_numeri.study.weights import expected_sha256
 

@@ -20,13 +20,13 @@ from genera_numeri.files import sha256_of, write_files
 from genera_numeri.findings import (
     Finding,
     InputError,
-    UsageError,
     counted,
     did_you_mean,
     error,
     gathering,
     listing,
     raise_errors,
+    usage,
     warning,
 )
 from genera_numeri.render.table import Table
@@ -101,9 +101,6 @@ def build(
 def _choose(
     names: Sequence[str], source: Path | None, form: Form | None, block: int | None
 ) -> list[tuple[Bench, Path | None]]:
-    def refuse(message: str, remedy: str) -> UsageError:
-        return UsageError(error("usage", message, remedy=remedy))
-
     chosen: dict[str, tuple[Bench, Path | None]] = {}
     for name in names:
         bench, its_source = bench_named(name), source
@@ -111,17 +108,17 @@ def _choose(
             its_source, name = Path(name), Path(name).stem
         if not bench and (its_source is None or its_source.is_dir()):
             remedy = f"{did_you_mean(name, BENCHES)} Questions of your own need --source FILE."
-            raise refuse(f"no bench is called {name!r}", remedy)
+            raise usage(f"no bench is called {name!r}", remedy)
         if not bench and not _OWN_NAME.fullmatch(name):
-            raise refuse(f"{name!r} cannot name a file", "Use letters, digits, '-' and '_'.")
+            raise usage(f"{name!r} cannot name a file", "Use letters, digits, '-' and '_'.")
         bench = bench or own_bench(name)
         if bench.kind != "multiple-choice" and (form == "letter" or block):
             message = f"the engine reads {bench.name} from one text file, with answer texts"
-            raise refuse(message, "Leave out --form and --block.")
+            raise usage(message, "Leave out --form and --block.")
         if chosen.setdefault(bench.name, (bench, its_source)) != (bench, its_source):
-            raise refuse(f"two sources would both be written as {bench.name}", "Rename one.")
+            raise usage(f"two sources would both be written as {bench.name}", "Rename one.")
     if source and len(chosen) > 1 and not source.is_dir():
-        raise refuse("one file cannot be the source of several benches", "Build them one by one.")
+        raise usage("one file cannot be the source of several benches", "Build them one by one.")
     return list(chosen.values())
 
 

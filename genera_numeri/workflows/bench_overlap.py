@@ -11,9 +11,9 @@ from genera_numeri.benches.tokenizer import load_tokenizer
 from genera_numeri.findings import (
     Finding,
     InputError,
-    UsageError,
     error,
     listing,
+    usage,
     warning,
 )
 from genera_numeri.render.table import Table
@@ -29,7 +29,7 @@ def bench_overlap(
     corpus = corpus or files_of(str(next(iter(benches.values()))[0].source.path.parent))
     if not (corpus := [path for path in corpus if path.resolve() not in own]):
         message = "there is nothing to search but the bench itself"
-        raise UsageError(error("usage", message, remedy="Name a corpus or another bench."))
+        raise usage(message, "Name a corpus or another bench.")
     units = searching.splitter(load_tokenizer(tokenizer) if tokenizer else None)
     tasks = (task for blocks in benches.values() for block in blocks for task in block.tasks)
     search = searching.Search(map(bare_question, tasks), units, ngram)

@@ -17,6 +17,7 @@ from genera_numeri.findings import (
     InputError,
     Severity,
     counted,
+    errors_in,
     gathering,
     raise_errors,
 )
@@ -149,7 +150,7 @@ def _resolved(
     card: Card, markers: Sequence[Marker], study: Study, findings: list[Finding]
 ) -> list[Marked]:
     computation = compute(study)
-    faults = [finding for finding in computation.ledger.findings if finding.severity == "error"]
+    faults = errors_in(computation.ledger.findings)
     if not computation.complete:
         raise InputError(*faults)
     findings += faults

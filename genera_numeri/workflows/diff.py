@@ -16,6 +16,7 @@ from genera_numeri.findings import (
     InputError,
     counted,
     error,
+    errors_in,
     gathering,
     listing,
     raise_errors,
@@ -182,7 +183,7 @@ def _ledger(path: Path, progress: Progress | None) -> StoredLedger:
     computation = compute(study, progress)
     if not computation.complete:
         # The numbers that a fault keeps out would pass for removed ones.
-        raise InputError(*(f for f in computation.ledger.findings if f.severity == "error"))
+        raise InputError(*errors_in(computation.ledger.findings))
     return ledger_json.parse_ledger(ledger_json.ledger_json(study, computation.ledger), path)
 
 

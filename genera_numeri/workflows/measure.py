@@ -17,6 +17,7 @@ from genera_numeri.findings import (
     gathering,
     listing,
     raise_errors,
+    usage,
     warning,
 )
 from genera_numeri.measure import preflight, slurm
@@ -30,7 +31,7 @@ from genera_numeri.measure.process import signals_as_interrupts
 from genera_numeri.measure.profiles import Profile, choose_profile, device_of
 from genera_numeri.measure.request import Request, Selection, name_and_file
 from genera_numeri.measure.runner import Runner
-from genera_numeri.measure.selection import select_files, usage
+from genera_numeri.measure.selection import select_files
 from genera_numeri.measure.study_selection import select_from_study
 from genera_numeri.study.study import Study, has_study, open_study
 from genera_numeri.workflows.measure_result import Measured, Planned, beyond_reach

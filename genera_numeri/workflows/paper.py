@@ -11,7 +11,16 @@ from genera_numeri.audit import paper as audit
 from genera_numeri.audit.tex import build
 from genera_numeri.audit.tex.document import Folder
 from genera_numeri.files import write_files
-from genera_numeri.findings import Finding, InputError, UsageError, counted, error, has_errors, note
+from genera_numeri.findings import (
+    Finding,
+    InputError,
+    UsageError,
+    counted,
+    error,
+    errors_in,
+    has_errors,
+    note,
+)
 from genera_numeri.ledger import Ledger
 from genera_numeri.render.latex import generated_files
 from genera_numeri.render.table import Table
@@ -156,7 +165,7 @@ def _fresh(study: Study) -> tuple[Ledger, dict[str, str]]:
 
 def _errors(ledger: Ledger) -> tuple[Finding, ...]:
     """Warnings about the logs are for `numbers` and `verify`: no edit of the paper cures one."""
-    return tuple(finding for finding in ledger.findings if finding.severity == "error")
+    return tuple(errors_in(ledger.findings))
 
 
 def _target(study: Study, folder: str | Path, out: str | Path | None, main: str) -> Path:

@@ -25,6 +25,7 @@ from genera_numeri.findings import (
     UsageError,
     counted,
     error,
+    errors_in,
     gathering,
     has_errors,
     listing,
@@ -189,7 +190,7 @@ def _self_test(study: Study, original: Computation, staging: Path) -> None:
 
 
 def _errors(computation: Computation) -> list[Finding]:
-    return [finding for finding in computation.ledger.findings if finding.severity == "error"]
+    return errors_in(computation.ledger.findings)
 
 
 def _outputs(study: Study, computation: Computation) -> dict[str, object]:

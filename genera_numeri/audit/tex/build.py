@@ -17,7 +17,7 @@ from pathlib import Path, PurePosixPath
 from genera_numeri.audit.tex.document import Folder, paper_files
 from genera_numeri.audit.tex.log import log_errors, log_warnings
 from genera_numeri.files import reading, write_files
-from genera_numeri.findings import Finding, InputError, UsageError, error, listing, warning
+from genera_numeri.findings import Finding, InputError, error, listing, usage, warning
 from genera_numeri.limits import MIB
 
 PROGRAMS = ("latexmk", "tectonic")
@@ -60,7 +60,7 @@ class Compiled:
 def find_program(wanted: str | None) -> Path:
     if wanted is not None and wanted not in PROGRAMS:
         message = f"a paper cannot be built with {wanted!r}"
-        raise UsageError(error("usage", message, remedy=f"Choose {' or '.join(PROGRAMS)}."))
+        raise usage(message, f"Choose {' or '.join(PROGRAMS)}.")
     names = [wanted] if wanted else PROGRAMS
     for name in names:
         if found := shutil.which(name):

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from genera_numeri.findings import (
     Finding,
-    UsageError,
     counted,
     did_you_mean,
     error,
     listing,
+    usage,
     warning,
 )
 from genera_numeri.formats.registry import natural_key
@@ -98,7 +98,7 @@ def named_reference(plan: Plan, name: str) -> str:
         return holders[0]
     remedy = f"It fits {listing(holders)}." if holders else did_you_mean(name, plan.models)
     message = f"--reference {name!r} names no one model of these logs"
-    raise UsageError(error("usage", message, remedy=remedy))
+    raise usage(message, remedy)
 
 
 def make_plan(
