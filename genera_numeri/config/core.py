@@ -8,7 +8,16 @@ import msgspec
 
 from genera_numeri import limits
 from genera_numeri.config.run import RunSettings
-from genera_numeri.config.section import Count, Digits, Points, Positive, Scalar, Section, Sha256
+from genera_numeri.config.section import (
+    Count,
+    Digits,
+    Pairs,
+    Points,
+    Positive,
+    Scalar,
+    Section,
+    Sha256,
+)
 
 
 class Bootstrap(Section):
@@ -99,7 +108,7 @@ class Bench(Section):
 
 
 class Family(Section):
-    pairs: Annotated[tuple[tuple[str, str], ...], msgspec.Meta(min_length=1)]
+    pairs: Pairs
     benches: tuple[str, ...] | None = None
 
 

@@ -3,14 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Annotated, Literal
+from typing import Literal
 
-import msgspec
+from genera_numeri.config.section import Digits, Names, Pairs, Section
 
-from genera_numeri.config.section import Digits, Section
-
-Names = Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
-Pairs = Annotated[tuple[tuple[str, str], ...], msgspec.Meta(min_length=1)]
 MODEL = "{model}"
 
 _TABLE_FIELDS = {

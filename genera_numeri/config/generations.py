@@ -6,10 +6,8 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from genera_numeri.config.section import Count, Scalar, Section
+from genera_numeri.config.section import Count, Names, Scalar, Section
 from genera_numeri.config.sources import Mark
-
-Names = Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
 
 
 class Translation(Section):

@@ -14,6 +14,8 @@ Count = Annotated[int, msgspec.Meta(ge=0)]
 Positive = Annotated[int, msgspec.Meta(ge=1)]
 Digits = Annotated[int, msgspec.Meta(ge=0, le=limits.DIGITS)]
 Points = Annotated[float, msgspec.Meta(gt=0, lt=100)]
+Names = Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
+Pairs = Annotated[tuple[tuple[str, str], ...], msgspec.Meta(min_length=1)]
 Sha256 = Annotated[str, msgspec.Meta(pattern="^[0-9a-fA-F]{64}$")]
 
 

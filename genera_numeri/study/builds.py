@@ -9,7 +9,7 @@ from genera_numeri.records import Record
 from genera_numeri.study.part import Part
 from genera_numeri.study.study import Study
 
-_SHORT = 7
+SHORT_COMMIT = 7
 """The fewest characters of a commit that git prints."""
 
 
@@ -26,7 +26,7 @@ def build_of(study: Study, bench: str, model: str, record: Record) -> str | None
         return name
     if name is None:
         matching = [known for known, build in builds.items() if _reports(build, logged)]
-        return matching[0] if len(matching) == 1 else logged[:_SHORT].lower()
+        return matching[0] if len(matching) == 1 else logged[:SHORT_COMMIT].lower()
     if builds[name].commit is not None and not _reports(builds[name], logged):
         raise InputError(
             error(
@@ -44,7 +44,7 @@ def build_of(study: Study, bench: str, model: str, record: Record) -> str | None
 def _reports(build: Build, logged: str) -> bool:
     def same(a: str, b: str) -> bool:
         shared = min(len(a), len(b))
-        return a == b or (shared >= _SHORT and a[:shared] == b[:shared])
+        return a == b or (shared >= SHORT_COMMIT and a[:shared] == b[:shared])
 
     names = (name for name in (build.commit, *build.aliases) if name)
     return any(same(name.lower(), logged.lower()) for name in names)

@@ -9,6 +9,7 @@ from pathlib import Path
 from genera_numeri.config.core import Bootstrap
 from genera_numeri.config.document import FORMAT
 from genera_numeri.findings import Finding, counted, listing
+from genera_numeri.study.builds import SHORT_COMMIT
 from genera_numeri.study.pairing import proof
 from genera_numeri.workflows.draft import patterns, toml
 from genera_numeri.workflows.draft.entries import Entry, file_model
@@ -18,7 +19,6 @@ _INTRODUCTION = (
     "Drafted by `genera-numeri init` from the logs in this folder. Check each guess, and the list "
     "of what was left out at the end. docs/numbers-toml.md describes every field."
 )
-_SHORT = 7
 _OTHERS = 20
 
 
@@ -49,7 +49,7 @@ def _reference(plan: Plan) -> list[str]:
 
 
 def _build(entry: Entry) -> str | None:
-    return entry.record.build[:_SHORT].lower() if entry.record.build else None
+    return entry.record.build[:SHORT_COMMIT].lower() if entry.record.build else None
 
 
 def _builds(plan: Plan) -> Iterator[list[str]]:
