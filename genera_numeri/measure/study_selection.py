@@ -15,10 +15,10 @@ from genera_numeri.findings import did_you_mean, gathering, listing, raise_error
 from genera_numeri.formats.job_record import QUESTION_SUITES
 from genera_numeri.formats.registry import natural_key
 from genera_numeri.measure import allowed, harness
+from genera_numeri.measure.file_selection import overridden, suite_of
 from genera_numeri.measure.job import Subject, Workload, base_stem, plain_name
 from genera_numeri.measure.originals import log_stems, recorded_file
 from genera_numeri.measure.request import Gap, Request, Selection, name_and_file
-from genera_numeri.measure.selection import overridden, suite_of
 from genera_numeri.study.study import Study
 from genera_numeri.study.weights import expected_sha256
 

@@ -27,7 +27,11 @@ from genera_numeri.findings import (
 from genera_numeri.formats.patterns import matching
 from genera_numeri.formats.text import Text, read_text
 from genera_numeri.records import Source
-from genera_numeri.study.references import leaves_folder, reference_problems, with_pending_models
+from genera_numeri.study.cross_references import (
+    leaves_folder,
+    reference_problems,
+    with_pending_models,
+)
 from genera_numeri.study.roots import Roots, absolute
 
 _ROOT = re.compile(r"\{(\w+)\}(?:/|$)")

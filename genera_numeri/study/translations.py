@@ -14,9 +14,9 @@ from genera_numeri.records import Metric, Run
 from genera_numeri.stats.bootstrap import Resampling
 from genera_numeri.study import figures, repetition
 from genera_numeri.study.analysis import Analysis, Pair, analyse
+from genera_numeri.study.cross_references import unknown_names
 from genera_numeri.study.figures import Figure
 from genera_numeri.study.part import Part
-from genera_numeri.study.references import unknown_names
 from genera_numeri.study.sentences import Sentences, check_aligned, read_sentences
 from genera_numeri.study.study import Study
 

@@ -16,9 +16,9 @@ from genera_numeri.render.displays.cells import Cells
 from genera_numeri.study.analysis import Pair
 from genera_numeri.study.benches import BenchData
 from genera_numeri.study.compute import Computation
+from genera_numeri.study.cross_references import unknown_names
 from genera_numeri.study.families import bench_pairs
 from genera_numeri.study.questions import Questions
-from genera_numeri.study.references import unknown_names
 from genera_numeri.study.scores import metrics_of
 from genera_numeri.study.study import Study
 

@@ -10,8 +10,8 @@ from genera_numeri.bundle.models.diff import matches
 from genera_numeri.bundle.models.manifest import Entry
 from genera_numeri.findings import Finding, gathering, listing, note, warning
 from genera_numeri.ledger import Number, Provenance
+from genera_numeri.study.cross_references import unknown_names
 from genera_numeri.study.part import Part
-from genera_numeri.study.references import unknown_names
 from genera_numeri.study.study import Study
 from genera_numeri.study.weights.agreement import declared_disagreements, hash_list_numbers
 from genera_numeri.study.weights.identities import identity_numbers

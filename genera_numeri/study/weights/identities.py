@@ -7,8 +7,8 @@ from dataclasses import replace
 from genera_numeri.bundle.models.diff import diff, matches
 from genera_numeri.findings import Finding, InputError, counted, gathering, listing, raise_errors
 from genera_numeri.ledger import Number
+from genera_numeri.study.cross_references import unknown_names
 from genera_numeri.study.part import Part
-from genera_numeri.study.references import unknown_names
 from genera_numeri.study.study import Study
 from genera_numeri.study.weights.recorded import RUN_NUMBERS, Recorded, provenance_of
 

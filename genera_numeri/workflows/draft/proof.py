@@ -13,7 +13,7 @@ from genera_numeri.config.parse import parse_config
 from genera_numeri.findings import Finding, InputError, gathering, raise_errors
 from genera_numeri.render.latex import generated_files
 from genera_numeri.study.compute import Computation, compute
-from genera_numeri.study.references import reference_problems
+from genera_numeri.study.cross_references import reference_problems
 from genera_numeri.study.roots import Roots
 from genera_numeri.study.study import Study, unwritten_text
 from genera_numeri.workflows.draft.document import document
