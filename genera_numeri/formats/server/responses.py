@@ -37,6 +37,9 @@ _OPENING = re.compile(
 )
 _FINGERPRINT = re.compile(r"b\d+-([0-9a-f]{7,40})")
 _SPACE = re.compile(r"\s*")
+_BANNER = re.compile(r'(?ms)(.{0,8192}?)^[ \t]*(?:\[\s{0,200})?\{\s{0,200}"')
+_LOST = re.compile(r'"\s*:|[{}]|^\s*\[\s*$|curl: \(\d+\)|^HTTP/\S+ [45]', re.MULTILINE)
+"""A piece of a response, or a request that failed: neither may be passed over as a banner."""
 _AGAIN = "Send the request again, and save the whole response."
 _Count = Annotated[int, msgspec.Meta(ge=0, le=10**12)]
 _Positive = Annotated[float, msgspec.Meta(gt=0, le=1e15)]
@@ -130,7 +133,10 @@ def read(paths: Sequence[Path]) -> Record:
 
 def _documents(text: Text) -> Iterator[tuple[int, Any]]:
     """One response, a list of them, or one after another; each with its line."""
-    content, decoder, end, line = text.content, json.JSONDecoder(), 0, 1
+    content, decoder = text.content, json.JSONDecoder()
+    banner = _BANNER.match(content)
+    end = banner.end(1) if banner and not _LOST.search(banner[1]) else 0
+    line = text.line_at(end)
     while (space := _SPACE.match(content, end)) and space.end() < len(content):
         line += space[0].count("\n")
         try:

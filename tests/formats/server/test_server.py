@@ -59,7 +59,7 @@ def test_several_responses_in_one_file(tmp_path, join):
             "the response is cut off or is no valid JSON: Unterminated string starting at",
         ),
         (
-            "% Total\n" + json.dumps(response(9)),
+            "curl: (52) Empty reply\n" + json.dumps(response(9)),
             "the response is cut off or is no valid JSON: Expecting value",
         ),
         (json.dumps(response(9, 5, 2, 3)), "more draft tokens were accepted than drafted"),
