@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from genera_numeri.formats.speed import UNIT as RATE
 from genera_numeri.records import Value
 from genera_numeri.render.records import value_json
 from genera_numeri.render.rounding import MISSING, fixed, span
@@ -50,7 +51,8 @@ class ValuesResult:
         header = list(rows[-1])
         body = [[row.get(column, MISSING) for column in header] for row in rows]
         yield Table(header, body, f"{self.name}, against {self.reference}").without_empty_columns()
-        first = self.pairs[0].name
+        # A server log begins with its count of requests, which is nobody's result.
+        first = next((p for p in self.pairs if p.pair.other.unit == RATE), self.pairs[0]).name
         yield from (self.sentence(p) for p in self.pairs if p.name == first or p.pair.interval)
         if any(result.pair.interval for result in self.pairs):
             yield _INTERVAL

@@ -115,7 +115,7 @@ def compare(
     codes = {finding.code for finding in findings}
     doubts = {
         "a verdict is inconclusive": not settled,
-        "a bench was not compared": bool(asked) and "unpaired" in codes,
+        "a bench was not compared": bool(asked) and bool(codes & {"unpaired", "file-empty"}),
         "nothing shows that every run is whole": UNPROVED in codes,
     }
     doubt = " and ".join(reason for reason, holds in doubts.items() if holds)

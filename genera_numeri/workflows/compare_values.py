@@ -72,7 +72,8 @@ def _untested(name: str, pairs: Sequence[ValuePairResult]) -> Iterator[Finding]:
         )
         yield warning("pair-untested", message, remedy=remedy)
     elif any(result.pair.other.transcribed or result.pair.reference.transcribed for result in bare):
-        message = f"on {name}, transcribed figures get no test or interval: {figures}"
+        # Without the name, the sixty tasks of a group share one note.
+        message = f"transcribed figures get no test or interval: {figures}"
         yield note("pair-untested", message)
 
 

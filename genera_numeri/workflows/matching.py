@@ -18,6 +18,10 @@ class Selection:
     filter: str | None
     metric: str | None
 
+    def __str__(self) -> str:
+        given = {"the task": self.task, "the filter": self.filter}
+        return " with ".join(f"{what} {name!r}" for what, name in given.items() if name)
+
     def admits(self, name: str, run: Run) -> bool:
         task = self.task in (run.task, name) if self.task else run.part_of is None
         return task and self.filter in (None, run.filter)
@@ -137,7 +141,8 @@ def _held(model: str, records: Mapping[str, Record], selection: Selection) -> _H
     if not held.names:
         path = next(iter(records.values())).sources[0].path
         remedy = f"It has: {listing(dict.fromkeys([*dict(every), *offered]))}."
-        raise InputError(error("no-run", f"{model} has no such run", path, remedy=remedy))
+        message = f"{model} has no run of {str(selection) or 'a whole task'}"
+        raise InputError(error("no-run", message, path, remedy=remedy))
     return held
 
 

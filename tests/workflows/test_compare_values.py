@@ -85,3 +85,32 @@ def test_samples_on_one_side_only_give_the_figures_and_no_test(cli, tmp_path):
     outcome = cli("compare", tmp_path / "ref", tmp_path / "a", "--max-loss", 1, "--json")
     [pair] = outcome.json["values"][0]["pairs"]
     assert (outcome.code, pair["diff"], pair["gate"]) == (3, 25, "inconclusive")
+
+
+def test_a_gate_does_not_pass_over_a_log_that_is_empty_on_both_sides(cli, logs):
+    for log in logs:
+        (log.parent / "quiz.log").touch()
+    folders = [log.parent for log in logs]
+    assert cli("compare", *folders).code == 0
+    outcome = cli("compare", *folders, "--max-loss", 5)
+    assert outcome.code == 3
+    assert "NOT ESTABLISHED: a bench was not compared." in outcome.out
+
+
+def test_a_selection_that_finds_nothing_is_named(cli, tmp_path):
+    lmeval.write_run(tmp_path, [1, 0])
+    outcome = cli("compare", tmp_path, tmp_path, "--task", "quiz", "--filter", "strict", "--json")
+    [finding] = outcome.json["findings"]
+    assert finding["message"].endswith("has no run of the task 'quiz' with the filter 'strict'")
+
+
+def test_the_sentence_on_server_logs_is_about_speed(cli):
+    log = REAL / "server_first_completions.err"
+    sentences = [line for line in cli("compare", log, log).out.splitlines() if line[:3] == "On "]
+    assert [sentence.split(",")[0] for sentence in sentences] == ["On speed"]
+
+
+def test_the_tasks_of_results_without_samples_share_one_note(cli, shared):
+    logs = sorted(shared.glob("data/public/lm-eval/evalverse/*/h6_en/mmlu_5.json"))
+    outcome = cli("compare", *logs)
+    assert (outcome.code, outcome.err.count("pair-untested")) == (0, 1)
