@@ -1,0 +1,1 @@
+"""Bytes to records, one module or package for each format."""

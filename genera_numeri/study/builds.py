@@ -25,9 +25,9 @@ def build_of(study: Study, bench: str, model: str, record: Record) -> str | None
     if logged is None:
         return name
     if name is None:
-        matching = [known for known, build in builds.items() if _reports(build, logged)]
+        matching = [known for known, build in builds.items() if is_reported_as(build, logged)]
         return matching[0] if len(matching) == 1 else logged[:SHORT_COMMIT].lower()
-    if builds[name].commit is not None and not _reports(builds[name], logged):
+    if builds[name].commit is not None and not is_reported_as(builds[name], logged):
         raise InputError(
             error(
                 "build-differs",
@@ -41,7 +41,7 @@ def build_of(study: Study, bench: str, model: str, record: Record) -> str | None
     return name
 
 
-def _reports(build: Build, logged: str) -> bool:
+def is_reported_as(build: Build, logged: str) -> bool:
     def same(a: str, b: str) -> bool:
         shared = min(len(a), len(b))
         return a == b or (shared >= SHORT_COMMIT and a[:shared] == b[:shared])

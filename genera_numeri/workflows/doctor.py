@@ -15,6 +15,7 @@ from genera_numeri.files import Progress
 from genera_numeri.findings import Finding, InputError, error, gathering, listing, warning
 from genera_numeri.measure.engine import PROGRAMS, Engine, probe
 from genera_numeri.render.table import Table
+from genera_numeri.study.builds import is_reported_as
 from genera_numeri.study.resources import Check, check_resources, check_versions, installed_version
 from genera_numeri.study.study import Study, has_study, open_study
 from genera_numeri.workflows.result import Block, Result
@@ -56,7 +57,7 @@ def doctor(
     """Check this machine, and against the study in `folder` if there is one."""
     if not os.path.isdir(folder):
         remedy = "Name the study's folder."
-        raise InputError(error("not-a-folder", "there is no such folder", folder, remedy=remedy))
+        raise InputError(error("folder-missing", "there is no such folder", folder, remedy=remedy))
     findings: list[Finding] = []
     study = None
     if has_study(Path(folder)):
@@ -116,8 +117,7 @@ def _engine(folder: str | Path | None, study: Study | None) -> Iterator[Check]:
 def _build(engine: Engine, study: Study | None) -> Check:
     builds = study.config.builds.values() if study else ()
     commits = [x.lower() for build in builds for x in (build.commit, *build.aliases) if x]
-    found = engine.commit or ""
-    if not commits or any(found and (x.startswith(found) or found.startswith(x)) for x in commits):
+    if not commits or any(is_reported_as(build, engine.commit or "") for build in builds):
         return Check("engine", "llama.cpp", "ok", listing(commits) or None, engine.version)
     finding = warning(
         "engine-other-build",

@@ -85,5 +85,5 @@ def open_bundle(folder: str | Path) -> tuple[Path, Bundle]:
     root = Path(os.path.realpath(os.path.expanduser(folder)))
     if not os.path.isdir(root):
         remedy = "Name the bundle's folder."
-        raise InputError(error("not-a-folder", "there is no such folder", folder, remedy=remedy))
+        raise InputError(error("folder-missing", "there is no such folder", folder, remedy=remedy))
     return root, open_study(root).config.bundle if has_study(root) else Bundle()
