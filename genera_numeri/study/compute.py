@@ -44,7 +44,7 @@ STUDY_PARTS: tuple[Callable[[Study], Part], ...] = (
     replay.numbers,
     translations.numbers,
     routing.numbers,
-    lambda study: weights.numbers(study, study.unwritten.get(weights.manifest_path(study))),
+    weights.numbers,
 )
 
 

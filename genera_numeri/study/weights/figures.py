@@ -29,12 +29,12 @@ _GIB = 1 << 30
 _FILES = "from the model manifest"
 
 
-def numbers(study: Study, manifest_text: str | None = None) -> Part:
-    """Never opens a model file. `manifest_text` stands for a manifest that is not written yet."""
+def numbers(study: Study) -> Part:
+    """Never opens a model file."""
     parts = [shape_numbers(study)]
     findings: list[Finding] = []
     with gathering(findings):
-        recorded = read_recorded(study, manifest_text)
+        recorded = read_recorded(study)
         findings += _unrecorded(study, recorded)
         findings += _idle_settings(study, recorded)
         findings += declared_disagreements(study, recorded)

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from genera_numeri.bundle.models.manifest import Manifest, parse_manifest
-from genera_numeri.formats.text import read_text
 from genera_numeri.ledger import Provenance
 from genera_numeri.records import Source
-from genera_numeri.study.study import Study, unwritten_text
+from genera_numeri.study.study import Study
 
 RUN_NUMBERS = "Run `genera-numeri numbers` where the model files are."
 
@@ -36,15 +35,11 @@ def declared_files(study: Study) -> dict[str, Path]:
     return {name: study.path(model.file, name) for name, model in models if model.file is not None}
 
 
-def read_recorded(study: Study, content: str | None = None) -> Recorded:
-    """`content` stands for a manifest that is not written yet."""
+def read_recorded(study: Study) -> Recorded:
     files, path = declared_files(study), manifest_path(study)
-    if content is not None:
-        text = unwritten_text(path, content)
-    elif files and os.path.lexists(path):
-        text = read_text(path)
-    else:
+    if path not in study.unwritten and not (files and os.path.lexists(path)):
         return Recorded(None, {}, {})
+    text = study.read(path)
     manifest = parse_manifest(text)
     entries = {}
     for name, file in files.items():

@@ -1,3 +1,4 @@
+import dataclasses
 import hashlib
 import json
 import re
@@ -25,6 +26,12 @@ file = "{release_root}/b.gguf"
 file = "{release_root}/a.gguf"
 """
 IDENTITY = '[identities.same]\nmodels = ["A", "B"]\n'
+
+
+def fresh_numbers(study):
+    """From a manifest that is made now and not written."""
+    path, text, _ = refresh_manifest(study)
+    return study_weights.numbers(dataclasses.replace(study, unwritten={path: text} if text else {}))
 
 
 def mixture(path, head_seed=0):
@@ -99,7 +106,7 @@ def test_the_numbers_of_a_mixture(lab):
 
 def test_empty_model_folders_give_the_same_numbers_and_manifest(lab):
     study = lab.study(IDENTITY + 'except = ["blk.40.*"]')
-    full = study_weights.numbers(study, refresh_manifest(study)[1])
+    full = fresh_numbers(study)
     assert check_models(study).hashed == ("twin", "A", "B")
     shutil.rmtree(lab.folder / "release")
     assert study_weights.numbers(study) == full
@@ -253,7 +260,7 @@ def test_packed_weights_give_sizes_but_no_parameter_count(tmp_path):
     saved(tmp_path / "m.safetensors", save({"up.qweight": np.zeros((2, 4), np.int32)}))
     saved(tmp_path / "numbers.toml", 'format = 1\nmodels.M.file = "m.safetensors"')
     study = open_study(tmp_path)
-    part = study_weights.numbers(study, refresh_manifest(study)[1])
+    part = fresh_numbers(study)
     assert {number.unit for number in part.numbers} == {"bytes", "GiB", "GB", "tensors", ""}
     assert messages(part.findings) == [
         "note: M has no parameter counts: it packs weights in integers (up.qweight)"
@@ -265,9 +272,7 @@ def test_a_split_model(tmp_path):
     shards = [path.read_bytes() for path in sorted(tmp_path.iterdir())]
     saved(tmp_path / "numbers.toml", 'format = 1\nmodels.M.file = "m-00001-of-00002.gguf"')
     study = open_study(tmp_path)
-    values = {
-        n.key: n.value for n in study_weights.numbers(study, refresh_manifest(study)[1]).numbers
-    }
+    values = {n.key: n.value for n in fresh_numbers(study).numbers}
     assert (values["models.M.bytes"], values["models.M.tensors"]) == (sum(map(len, shards)), 2)
     assert values["models.M.shard.2.sha256"] == hashlib.sha256(shards[1]).hexdigest()
 
@@ -305,9 +310,7 @@ def test_a_real_file_has_the_size_and_parameters_that_llama_bench_reports(tmp_pa
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     saved(tmp_path / "numbers.toml", f'format = 1\nmodels.M.file = "{path.name}"')
     study = open_study(tmp_path, {"THOR_GGUF_ROOT": str(path.parent)})
-    values = {
-        n.key: n.value for n in study_weights.numbers(study, refresh_manifest(study)[1]).numbers
-    }
+    values = {n.key: n.value for n in fresh_numbers(study).numbers}
     assert [values["models.M.tensor_bytes"], values["models.M.parameters"]] == [
         int(figure) for figure in re.findall(r'"model_(?:size|n_params)": (\d+)', printed)
     ]
