@@ -89,14 +89,13 @@ class IndexStream:
                 pairs = self._bits.random_raw((len(rest) + 1) // 2)
                 self._words = pairs.astype("<u8", copy=False).view("<u4")
             words, self._words = self._words[: len(rest)], self._words[len(rest) :]
-            products = np.multiply(words, self._n, out=rest[: len(words)], dtype=np.uint64)
-            lower = np.multiply(words, self._n, out=words, dtype=np.uint32)
+            lower = np.multiply(words, self._n, out=rest.view(np.uint32)[: len(words)])
             skipped = np.flatnonzero(lower < least).tolist() if lower.min() < least else []
-            products >>= np.uint64(32)
-            # The gaps are closed in place: a copy would cost as much as the drawing.
-            for gaps, (start, end) in enumerate(pairwise([*skipped, len(words)]), 1):
-                products[start + 1 - gaps : end - gaps] = products[start + 1 : end]
-            rest = rest[len(words) - len(skipped) :]
+            for before, end in pairwise([-1, *skipped, len(words)]):
+                kept = words[before + 1 : end]
+                products, rest = rest[: len(kept)], rest[len(kept) :]
+                np.multiply(kept, self._n, out=products, dtype=np.uint64)
+                products >>= np.uint64(32)
 
 
 def resampled_sums(

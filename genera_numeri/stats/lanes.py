@@ -48,9 +48,8 @@ class OutcomeTable:
         words = _fold(_gather(self.rows, drawn, scratch), full)[np.newaxis]
         while bits < _WIDE:
             mask = np.uint64(sum(full << shift for shift in _lanes(2 * bits)))
-            halves = words >> np.array([0, bits], dtype=np.uint64).reshape(2, 1, 1, 1)
+            halves = np.concatenate([words, words >> np.uint64(bits)])
             halves &= mask
-            halves = halves.reshape(-1, *words.shape[1:])
             # A lane twice as wide holds full + 2 of the largest values of a narrow one.
             words, bits, full = _fold(halves, full + 2), 2 * bits, full * (full + 2)
         shifts = np.array(_lanes(bits), dtype=np.uint64).reshape(-1, 1, 1, 1)
@@ -106,8 +105,8 @@ def _batches(places: list[int], size: int) -> list[list[int]]:
 
 def _gather(rows: NDArray[Any], drawn: Integers, scratch: NDArray[np.uint8]) -> NDArray[Any]:
     out = scratch[: len(drawn) * rows.nbytes].view(rows.dtype).reshape(len(drawn), *rows.shape)
-    # The indices are in range; any mode but "raise" spares a copy of the output.
-    rows.take(drawn, axis=0, out=out, mode="clip")
+    # The indices are in range. "raise" would copy the output, and "clip" checks more slowly.
+    rows.take(drawn, axis=0, out=out, mode="wrap")
     return out
 
 
@@ -115,7 +114,11 @@ def _fold(words: NDArray[np.uint64], group: int) -> NDArray[np.uint64]:
     """Shorten the last axis by adding at most `group` words into each."""
     *outer, n = words.shape
     length = -(-n // group)
+    # NumPy pays for each row that it starts, so it adds along whichever way is the longer.
+    if length < 4 * group:
+        return np.add.reduceat(words, np.arange(0, n, group), axis=-1)
     grouped = n - n % length
-    folded: NDArray[np.uint64] = words[..., :grouped].reshape(*outer, -1, length).sum(axis=-2)
+    groups = words[..., :grouped].reshape(*outer, -1, length)
+    folded: NDArray[np.uint64] = np.einsum("...gl->...l", groups)
     folded[..., : n - grouped] += words[..., grouped:]
     return folded

@@ -146,11 +146,10 @@ def intervals_of(other: Floats, reference: Floats) -> tuple[Interval | None, Int
 def percentiles(values: Floats) -> Interval:
     """`numpy.percentile` at 2.5 and 97.5, to the bit, without its overhead."""
     last = len(values) - 1
-    places = [divmod(last * share, 1) for share in (2.5 / 100, 97.5 / 100)]
-    ranks = [(int(below), min(int(below) + 1, last)) for below, _ in places]
-    ordered, ends = np.partition(values, np.ravel(ranks)), []
-    for (below, above), (_, past) in zip(ranks, places, strict=True):
-        a, b = float(ordered[below]), float(ordered[above])
+    ordered, ends = np.sort(values), []
+    for share in (2.5 / 100, 97.5 / 100):
+        below, past = divmod(last * share, 1)
+        a, b = float(ordered[int(below)]), float(ordered[min(int(below) + 1, last)])
         ends.append(a + (b - a) * past if past < 0.5 else b - (b - a) * (1 - past))
     return Interval(*ends)
 
