@@ -34,8 +34,6 @@ KL: Final = "kl"
 SPEED: Final = "speed"
 """The names of the two benches that need no bench file, and of their suites."""
 TABLE, CARD, INPUTS = "rank", "README.md", "bench"
-WITHIN = "is shown to be within"
-"""The words of a verdict, by which `verify` finds it in any card that it was pasted into."""
 
 _EXCEEDED = "limit-exceeded"
 _SPEED_TESTS = {"-p": "512", "-n": "128", "-r": "3"}

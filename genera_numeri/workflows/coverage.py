@@ -32,7 +32,6 @@ from genera_numeri.bundle.figures import CARD_BYTES, MARKDOWN, linked_figures
 from genera_numeri.bundle.integrity import Integrity
 from genera_numeri.bundle.inventory import GENERATED_MARK
 from genera_numeri.bundle.paths import INVENTORY, MODEL_CHECKSUMS, THIRD_PARTY, link_fault
-from genera_numeri.draft.ranking import WITHIN
 from genera_numeri.files import Progress, output_kind, read_bytes
 from genera_numeri.findings import (
     Finding,
@@ -50,6 +49,9 @@ from genera_numeri.study.sources.weights import check_models
 from genera_numeri.study.study import Study, study_above
 from genera_numeri.workflows.card import resolve_markers
 from genera_numeri.workflows.outputs import DEFAULT_OUT
+
+WITHIN = "is shown to be within"
+"""The words of a verdict of `rank`, by which it is found in any card that it was pasted into."""
 
 
 def paper_audit(evidence: StudyEvidence, latex: Mapping[str, str]) -> PaperAudit | None:

@@ -19,7 +19,6 @@ from genera_numeri.draft.ranking import (
     INPUTS,
     KL,
     TABLE,
-    WITHIN,
     Ranking,
     RankRequest,
     card_text,
@@ -52,6 +51,7 @@ from genera_numeri.weights.hashing import hash_model, meter
 from genera_numeri.weights.manifest import ManifestEntry, manifest_text
 from genera_numeri.workflows.bench import bench_build
 from genera_numeri.workflows.card import update_card
+from genera_numeri.workflows.coverage import WITHIN
 from genera_numeri.workflows.numbers import write_numbers
 from genera_numeri.workflows.outputs import DEFAULT_OUT
 

@@ -1,9 +1,9 @@
-"""What others vouch for in a verification: replications of the study, and signatures."""
+"""The replications of a study in its verification, each recomputed from its logs."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,8 @@ from typing import Any
 import msgspec
 
 from genera_numeri.bundle.integrity import Integrity, check_integrity
-from genera_numeri.bundle.paths import REPLICATION, SIGNATURE, settings_without_study
-from genera_numeri.bundle.signature import Signature, Signer, check_signature, read_signer
+from genera_numeri.bundle.paths import REPLICATION, settings_without_study
+from genera_numeri.bundle.signature import Signature
 from genera_numeri.findings import Finding, InputError, error, gathering, raise_errors, warning
 from genera_numeri.keys import Key, Scope
 from genera_numeri.measure.comparison import difference, not_reproduced, within
@@ -30,6 +30,7 @@ from genera_numeri.measure.replication_checks import (
 from genera_numeri.study.compute import Computation
 from genera_numeri.study.study import Study
 from genera_numeri.workflows.coverage import Coverage
+from genera_numeri.workflows.signatures import add_signature, signature_json
 
 
 @dataclass(frozen=True)
@@ -80,59 +81,6 @@ class CheckedRun:
             f"{engine} on {run.device.name} ({run.device.description}), in {self.folder.name}, "
             f"{signed}"
         )
-
-
-def signature_json(signature: Signature | None) -> dict[str, str | None] | None:
-    return {"key": signature.key, "signer": signature.name} if signature else None
-
-
-def check_signatures(
-    bundles: Sequence[Path], files: Sequence[Path], findings: list[Finding]
-) -> dict[Path, Signature | None]:
-    """Check each bundle's signature against the `files` of trusted keys."""
-    signers = [read_signer(file, bundles) for file in files]
-    signatures = {bundle: check_signature(bundle, signers, findings) for bundle in bundles}
-    findings += _unmatched(signers, signatures)
-    return signatures
-
-
-def _unmatched(
-    signers: Sequence[Signer], signatures: Mapping[Path, Signature | None]
-) -> Iterator[Finding]:
-    """Each file of keys must have signed the study or a replication."""
-    present = {folder: own for folder, own in signatures.items() if own}
-    matched = {path for own in present.values() for path in own.signers}
-    unmatched = [signer for signer in signers if signer.path not in matched]
-    for signer in unmatched:
-        if not present:
-            message = f"there is no {SIGNATURE}, so nothing shows that this signer sealed anything"
-            remedy = "Get the signed bundle, or ask its author to run `seal --sign KEY`."
-            yield error("signature-missing", message, signer.path, remedy=remedy)
-            continue
-        yield error(
-            "signer-differs",
-            "no key that this file allows has signed what is being verified",
-            signer.path,
-            found=", ".join(own.key or "no valid signature" for own in present.values()),
-            remedy="Check that the key and the bundle are both from the person you mean.",
-        )
-    for folder, own in present.items() if signers and not unmatched else ():
-        if own.key and not own.name:
-            message = f"this is signed with {own.key}, which no --signer lists"
-            remedy = "Pass that key too."
-            yield warning("signer-unknown", message, folder / SIGNATURE, remedy=remedy)
-
-
-def add_signature(coverage: Coverage, what: str, signature: Signature | None, asked: bool) -> None:
-    if signature and signature.name:
-        coverage.checked.append(f"the signature of {what}, by {signature}")
-    elif signature:
-        key = f", made with {signature.key}" if signature.key else ""
-        coverage.unchecked.append(
-            f"the signature of {what}{key}: pass --signer with a key from outside the bundle"
-        )
-    elif asked:
-        coverage.unchecked.append(f"who sealed {what}: it is not signed")
 
 
 def check_replications(

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from genera_numeri.audit.checks import TypedCheck, of_bundle
 from genera_numeri.audit.paper import PaperAudit
@@ -38,7 +38,6 @@ from genera_numeri.formats import registry
 from genera_numeri.formats.blocks import as_all_blocks
 from genera_numeri.formats.registry import find_logs
 from genera_numeri.ledger import Ledger
-from genera_numeri.measure.comparison import within
 from genera_numeri.records import Source
 from genera_numeri.render.latex import generated_files
 from genera_numeri.render.records import record_json
@@ -57,13 +56,10 @@ from genera_numeri.workflows.outputs import (
     write_inside,
 )
 from genera_numeri.workflows.read import Reading
-from genera_numeri.workflows.replications import (
-    CheckedRun,
-    add_signature,
-    check_replications,
-    check_signatures,
-    signature_json,
-)
+from genera_numeri.workflows.signatures import add_signature, check_signatures, signature_json
+
+if TYPE_CHECKING:
+    from genera_numeri.workflows.replications import CheckedRun
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -113,6 +109,8 @@ class Verification(Result):
         warnings = warnings_counted(self.findings)
         also = ""
         if runs := [own.run for own in self.replicated if own.confirms_score]:
+            from genera_numeri.measure.comparison import within
+
             scores = counted(len({(run.bench, run.model) for run in runs}), "score")
             # The replicator chooses the margin, and any score is within a wide one.
             also = f" Replicated: {scores}, {within(max(run.margin for run in runs))}."
@@ -172,7 +170,12 @@ def verify(
     findings += integrity.findings
     coverage = Coverage.of_integrity(integrity, fingerprint is not None, signed=bool(trusted))
     add_signature(coverage, "the bundle", signature, bool(signers))
-    replicated = check_replications(study, computation, folders, signatures, coverage, findings)
+    replicated = []
+    if folders:
+        # This loads all of `measure`, which most readers have no use for.
+        from genera_numeri.workflows.replications import check_replications
+
+        replicated = check_replications(study, computation, folders, signatures, coverage, findings)
     files: dict[str, str] = {}
     audit = None
     if study and computation:
