@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -197,13 +198,13 @@ def _check_same_subjects(measurements: Sequence[Measurement]) -> Iterator[Findin
 def _check_distinct(measurements: Sequence[Measurement]) -> Iterator[Finding]:
     """One path read as two models is an error, and a byte-for-byte copy a warning."""
     readers: dict[Hashable, list[tuple[Measurement, Path]]] = {}
+    real = cache(Path.resolve)
     for measurement in measurements:
         for source, content, conclusive in _contents(measurement):
-            path = source.path.resolve()
             earlier = readers.setdefault((source.sha256, content), [])
-            twins = [(m, p) for m, p in earlier if m is not measurement]
-            earlier.append((measurement, path))
-            if twin := next((m for m, p in twins if p == path and _differ(m, measurement)), None):
+            twins = [(m, real(p) == real(source.path)) for m, p in earlier if m is not measurement]
+            earlier.append((measurement, source.path))
+            if twin := next((m for m, same in twins if same and _differ(m, measurement)), None):
                 message = f"this one log is read as that of {twin.name} and of {measurement.name}"
                 remedy = "Give each model a log of its own, as with {model} in the bench's `logs`."
                 if twin.model == measurement.model:
@@ -213,8 +214,8 @@ def _check_distinct(measurements: Sequence[Measurement]) -> Iterator[Finding]:
             # A job record of its own shows that the run was made again, and came out the same.
             copied = (
                 m
-                for m, p in twins
-                if p != path and not (m.jobs and measurement.jobs and m.jobs != measurement.jobs)
+                for m, same in twins
+                if not same and not (m.jobs and measurement.jobs and m.jobs != measurement.jobs)
             )
             if conclusive and (twin := next(copied, None)):
                 other = twin.name + ("" if twin.bench == measurement.bench else f" on {twin.bench}")

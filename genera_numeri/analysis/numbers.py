@@ -173,7 +173,7 @@ def _by_subject(analysis: Analysis) -> Iterator[Number]:
     if (labels := analysis.aligned.subjects) is None:
         return
     name, shared = analysis.design.metrics[0], _of_questions(analysis)
-    subjects, counts = np.unique(labels, return_counts=True)
+    subjects, places, counts = np.unique(labels, return_inverse=True, return_counts=True)
     scopes = [analysis.scope.sliced("subject", subject) for subject in subjects.tolist()]
     for scope, count in zip(scopes, counts.tolist(), strict=True):
         yield Number(Key(scope, stat="n"), count, "questions", "count of questions", shared)
@@ -185,7 +185,7 @@ def _by_subject(analysis: Analysis) -> Iterator[Number]:
                 yield from Stats(key, measurement.provenance).pending([None])
         elif score and measurement.run and (metric := measurement.run.metrics.get(name)):
             method, provenance = _method(name, metric), _with_key(analysis, score.provenance)
-            for key, own in zip(keys, by_group(metric, labels).values(), strict=True):
+            for key, own in zip(keys, by_group(metric, places).values(), strict=True):
                 yield Number(key, own.value, metric.unit, method, provenance, digits_of(metric))
 
 

@@ -126,7 +126,7 @@ def check_paper(
         findings += typed.findings
     # The audit's columns take in a sign, so a number is known by where it ends.
     audited = {(e.typed.path, e.typed.line, e.typed.end_column): e for e in typed.numbers}
-    computed, unsupported = MacrosByDigits(ledger), 0
+    computed, unsupported = MacrosByDigits(ledger.macros.values() if written else ()), 0
     for file, digits, offset in written:
         end = offset - file.line_start(offset) + len(digits)
         judged = audited.get((file.path, file.line_at(offset), end))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from genera_numeri.records import Metric, Strings
+from genera_numeri.records import Integers, Metric, Strings
 from genera_numeri.stats.aggregations import scale_of, score
 from genera_numeri.stats.interval import Interval, Z
 
@@ -41,7 +41,7 @@ def estimate(metric: Metric) -> Estimate:
     return Estimate(value, n, right, se, interval)
 
 
-def by_group(metric: Metric, labels: Strings | Sequence[str]) -> dict[str, Estimate]:
+def by_group(metric: Metric, labels: Strings | Integers | Sequence[str]) -> dict[str, Estimate]:
     """An estimate for each label, in sorted order. `labels` has one entry per question."""
     if len(labels) != len(metric.columns):
         raise ValueError(f"{len(labels)} labels for {len(metric.columns)} questions")

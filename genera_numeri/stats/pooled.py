@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -33,8 +34,13 @@ def independent_orders(names: Sequence[str], seed: int, resamples: int) -> list[
 
     It depends on the place of the bench's name among the sorted names.
     """
-    places = (sorted(names).index(name) for name in names)
-    return [np.random.default_rng([seed, place]).permutation(resamples) for place in places]
+    return [_order(seed, sorted(names).index(name), resamples) for name in names]
+
+
+@lru_cache(maxsize=16)
+def _order(seed: int, place: int, resamples: int) -> Integers:
+    """Every pair of models asks for the same orders."""
+    return np.random.default_rng([seed, place]).permutation(resamples)
 
 
 def rank_ranges(tests: Mapping[tuple[str, str], PValue]) -> dict[str, tuple[int, int]]:

@@ -96,7 +96,7 @@ def _with_inputs(expected: Expected, study: Study, pattern: str, known: KnownHas
     files = {
         path: replace(file, name=path.name)
         for path, file in known.files.items()
-        if path.parent == declared.parent and fnmatchcase(path.name, declared.name)
+        if fnmatchcase(path.name, declared.name) and path.parent == declared.parent
     }
     present = sorted((path for path in study.paths(pattern) if not path.is_dir()), key=natural_key)
     blocks = {path: read_gold(path) for path in present if path.suffix == ".bin"}

@@ -11,7 +11,7 @@ from genera_numeri.audit.tex.document import BEGIN_DOCUMENT, Role
 from genera_numeri.audit.tex.lexer import Span, TexFile, blanked
 from genera_numeri.audit.tex.macros import MacroUse
 from genera_numeri.findings import Finding, warning
-from genera_numeri.ledger import Ledger, Macro, Number
+from genera_numeri.ledger import Macro, Number
 from genera_numeri.render.rounding import shown
 
 _PICTURES = ("tikzpicture", "pgfpicture", "picture", "pspicture", "tikzcd", "axis", "forest")
@@ -153,9 +153,9 @@ class MacrosByDigits:
     make chance unlikely, or when the text nearby names what they measure.
     """
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, macros: Iterable[Macro]) -> None:
         self._macros: dict[str, list[Macro]] = defaultdict(list)
-        for macro in ledger.macros.values():
+        for macro in macros:
             digits = shown(macro.number, macro.digits).removeprefix("-")
             if _DIGITS.fullmatch(digits):
                 self._macros[digits].append(macro)

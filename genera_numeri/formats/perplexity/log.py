@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
+from array import array
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, MutableSequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, compress
@@ -89,7 +90,7 @@ class Lines:
 
     path: Path
     texts: list[str] = field(default_factory=list)
-    numbers: list[int] = field(default_factory=list)
+    numbers: MutableSequence[int] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -179,8 +180,9 @@ def _split(text: Text, row: re.Pattern[str] | None) -> Log:
     # What is left are rows, which one character tells apart.
     initials = np.array(lines, dtype="U1")
     is_mclp = initials == "M"
+    numbers = np.arange(1, len(lines) + 1, dtype=np.int64)
     rows, mclp = (
-        Lines(text.path, list(compress(lines, mask.tolist())), (mask.nonzero()[0] + 1).tolist())
+        Lines(text.path, list(compress(lines, mask.tobytes())), array("q", numbers[mask].tobytes()))
         for mask in (~is_mclp & (initials != ""), is_mclp)
     )
     open_line = None if text.content.endswith("\n") else len(lines)

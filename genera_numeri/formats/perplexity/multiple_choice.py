@@ -214,7 +214,7 @@ def parse_mclp(lines: Lines) -> Answers:
     tokens = np.full_like(means, -1, dtype=np.int64)
     for n in np.flatnonzero(np.bincount(options)).tolist():
         rows = np.flatnonzero(options == n)
-        texts = [lines.texts[row] for row in rows.tolist()]
+        texts = lines.texts if len(rows) == len(lines) else [lines.texts[r] for r in rows.tolist()]
         try:
             table = _convert(texts, n)
         except ValueError:
