@@ -62,7 +62,7 @@ def running(
                 stdout=stdout,
                 stderr=subprocess.STDOUT if merge else stderr,
                 start_new_session=group,
-                preexec_fn=_dying_with_parent(),
+                preexec_fn=dying_with_parent(),
             )
         except OSError as failure:
             raise StartError(failure.errno, failure.strerror, str(command[0])) from None
@@ -134,7 +134,7 @@ def _kill_group(process: Process) -> None:
             os.killpg(process.pid, signal.SIGKILL)
 
 
-def _dying_with_parent() -> Callable[[], object] | None:
+def dying_with_parent() -> Callable[[], object] | None:
     """Ask Linux to kill the child when we die, since no handler of ours runs on SIGKILL."""
     if sys.platform != "linux":
         return None

@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 
 from genera_numeri.bundle.checksums import read_checksums
+from genera_numeri.study.logs import sharing_logs
+from genera_numeri.study.study import open_study
 from tests.conftest import ROOT, need
 
 GENERATOR = [sys.executable, ROOT / "scripts/rehearsal"]
@@ -43,6 +45,41 @@ def test_the_command_block_of_the_spec_runs_word_for_word(bundle, shared):
     assert r"% WARNING \cudaDrift is cross-build: cuda, launch" in done.stdout
     for name in ("numbers_final.tex", "sections/mmlu_subjects.tex"):
         assert (bundle / "out" / name).read_bytes() == (bundle / "paper" / name).read_bytes()
+
+
+IN_WORKERS = """
+import os, sys
+from genera_numeri import workers
+from genera_numeri.cli import main
+from genera_numeri.study import compute
+
+def elsewhere(*arguments, parent=os.getpid(), load=compute.load_bench):
+    assert os.getpid() != parent
+    return load(*arguments)
+
+workers.worker_count, compute.load_bench = lambda: 3, elsewhere
+sys.exit(main())
+"""
+
+
+def test_workers_give_the_same_files_and_findings_as_one_process(bundle, cli, tmp_path):
+    need(sys.platform == "linux", "workers are forked on Linux only")
+    words = ("verify", bundle, "--out", tmp_path, "--json")
+    alone = cli(*words).json
+    files = {path: Path(path).read_bytes() for path in alone["written"]}
+    shutil.rmtree(tmp_path)
+    done = run(sys.executable, "-c", IN_WORKERS, *words)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert json.loads(done.stdout) == alone
+    assert files
+    assert {path: Path(path).read_bytes() for path in files} == files
+
+
+def test_benches_that_share_logs_go_to_one_worker(bundle):
+    study = open_study(bundle)
+    groups = sharing_logs(study)
+    assert [group for group in groups if len(group) > 1] == [["gsm8k", "gsm8k_flexible"]]
+    assert [name for group in groups for name in group] == list(study.config.benches)
 
 
 def test_the_numbers_are_those_of_the_files(bundle, cli, tmp_path):

@@ -29,6 +29,7 @@ from genera_numeri.cli import (
     verify,
 )
 from genera_numeri.findings import error
+from genera_numeri.workers import may_fork
 
 COMMANDS = [verify, numbers, logs, seal, tensors, bench, measure, rank, engine, doctor, documents]
 
@@ -51,6 +52,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         atexit.register(gc.freeze)
         # A thread that resamples needs the interpreter only briefly, and should not wait for it.
         sys.setswitchinterval(0.00005)
+        # Once glibc has freed so large a block, it reuses smaller ones and maps fewer pages.
+        bytes(30 << 20)
+        may_fork.set(True)
     words = list(sys.argv[1:] if arguments is None else arguments)
     for name in ("stdout", "stderr"):
         if (stream := getattr(sys, name)) is None:  # Closed by the shell, as with `2>&-`.

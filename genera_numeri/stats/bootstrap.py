@@ -18,7 +18,7 @@ from genera_numeri.findings import Finding, UsageError, error, warning
 from genera_numeri.records import Floats, Integers
 from genera_numeri.stats.lanes import pack
 
-CHUNK_INDICES = 1 << 19
+CHUNK_INDICES = 1 << 18
 """Indices drawn at a time. After each NumPy call a thread waits for the interpreter, which another
 holds to parse logs, so the calls are as long as the processor's last cache allows."""
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -22,7 +22,8 @@ from genera_numeri.study import suites
 from genera_numeri.study.acknowledge import acknowledged
 from genera_numeri.study.benches import LogCache, load_bench
 from genera_numeri.study.design import check_families, check_fields, design_of
-from genera_numeri.study.expected import known_hashes
+from genera_numeri.study.expected import KnownHashes, known_hashes
+from genera_numeri.study.logs import sharing_logs
 from genera_numeri.study.macros import add_declared_macros, automatic_macros, check_claims
 from genera_numeri.study.sources import (
     Contribution,
@@ -35,6 +36,7 @@ from genera_numeri.study.sources import (
     weights,
 )
 from genera_numeri.study.study import Study
+from genera_numeri.workers import divided
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +66,7 @@ def compute(
     findings += study.grid.findings
     numbers: dict[str, Number] = {}
     benches: dict[str, Analysis] = {}
-    for name, analysis, contribution in _benches(study, progress, cache or LogCache()):
+    for name, analysis, contribution in _benches(study, progress, cache):
         benches |= {name: analysis} if analysis else {}
         _enter(study, contribution, numbers, findings)
     aligned = [analysis.aligned for analysis in benches.values()]
@@ -98,43 +100,52 @@ def compute(
     return Computation(ledger, benches, {own.scope: own for own in analyses}, complete)
 
 
-def _benches(
-    study: Study, progress: Progress | None, cache: LogCache
-) -> Iterator[tuple[str, Analysis | None, Contribution]]:
+_Bench = tuple[str, Analysis | None, Contribution]
+
+
+def _benches(study: Study, progress: Progress | None, cache: LogCache | None) -> list[_Bench]:
+    names, done = study.config.benches, {}
+    # A worker would fill only its own copy of the caller's cache.
+    parts = [list(names)] if cache else sharing_logs(study)
+    for bench in divided(partial(_in_turn, study, known_hashes(study), cache), parts):
+        done[bench[0]] = bench
+        if progress:
+            progress(len(done), len(names))
+    return [done[name] for name in names]
+
+
+def _in_turn(
+    study: Study, known: KnownHashes, cache: LogCache | None, names: Sequence[str]
+) -> Iterator[_Bench]:
     """Read one bench after another, and analyse each in the background.
 
     Reading holds the interpreter and resampling does not, so two readers would only take turns.
     """
-    names, known = study.config.benches, known_hashes(study)
-    advance = progress or (lambda done, total: None)
-    pool, started = ThreadPoolExecutor(worker_count()), {}
+    pool, cache = ThreadPoolExecutor(worker_count()), cache or LogCache()
+    started: deque[Future[_Bench]] = deque()
     try:
         for name in names:
             aligned = None
             findings: list[Finding] = []
             with gathering(findings):
                 aligned = load_bench(study, name, known, cache)
-            started[name] = pool.submit(_analysed, study, name, aligned, findings)
-            advance(len(started), 2 * len(names))
-        for done, (name, future) in enumerate(started.items(), len(names) + 1):
-            yield name, *future.result()
-            advance(done, 2 * len(names))
+            started.append(pool.submit(_analysed, study, name, aligned, findings))
+            while started and (name == names[-1] or started[0].done()):
+                yield started.popleft().result()
     finally:
         # After Ctrl-C nobody wants to wait for the bench that is under way.
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _analysed(
-    study: Study, name: str, aligned: Aligned | None, findings: list[Finding]
-) -> tuple[Analysis | None, Contribution]:
+def _analysed(study: Study, name: str, aligned: Aligned | None, findings: list[Finding]) -> _Bench:
     with gathering(findings):
         if aligned is not None:
             findings += aligned.findings
             analysis = analyse(aligned, design_of(study, name, aligned, findings))
             findings += (*analysis.findings, *check_fields(study, name, analysis))
             numbers = list(numbers_of(analysis))
-            return analysis, Contribution(numbers, _attributed(findings, name, analysis))
-    return None, Contribution(findings=_attributed(findings, name, None))
+            return name, analysis, Contribution(numbers, _attributed(findings, name, analysis))
+    return name, None, Contribution(findings=_attributed(findings, name, None))
 
 
 def _attributed(findings: list[Finding], bench: str, analysis: Analysis | None) -> list[Finding]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from genera_numeri.config.grid import REPEAT, RepeatKind
-from genera_numeri.findings import Finding, InputError, counted, error, listing
+from genera_numeri.findings import Finding, InputError, counted, error, gathering, listing
 from genera_numeri.formats import registry
 from genera_numeri.study.grid import places_of
 from genera_numeri.study.study import Study
@@ -49,6 +49,22 @@ def _repeats_in(study: Study, model: str, patterns: Sequence[str]) -> dict[str, 
     folder = {"model": study.config.models[model].folder or model}
     places = (place for pattern in patterns for place in places_of(study, filled(pattern, folder)))
     return dict.fromkeys(place.repeat for place in places if place.repeat)
+
+
+def sharing_logs(study: Study) -> list[list[str]]:
+    """The benches in groups: each joins the first one that has one of its patterns."""
+    groups: dict[str, list[str]] = {}
+    first: dict[Path, str] = {}
+    for bench, settings in study.config.benches.items():
+        paths = []
+        with gathering([]):
+            for model in (m for m in study.bench_models(bench) if m not in settings.pending):
+                repeats = patterns_of(study, bench, model).values()
+                paths += [study.path(pattern, model) for own in repeats for pattern in own]
+        leader = next((first[path] for path in paths if path in first), bench)
+        first = dict.fromkeys(paths, leader) | first
+        groups.setdefault(leader, []).append(bench)
+    return list(groups.values())
 
 
 def log_paths(study: Study, bench: str, model: str) -> list[Path]:
