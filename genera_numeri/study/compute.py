@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -130,7 +130,11 @@ def _in_turn(
             with gathering(findings):
                 aligned = load_bench(study, name, known, cache)
             started.append(pool.submit(_analysed, study, name, aligned, findings))
-            while started and (name == names[-1] or started[0].done()):
+            while started and started[0].done():
+                yield started.popleft().result()
+        while started:
+            # A wait with no end misses a Ctrl-C that comes just before it.
+            if wait([started[0]], 0.1).done:
                 yield started.popleft().result()
     finally:
         # After Ctrl-C nobody wants to wait for the bench that is under way.
