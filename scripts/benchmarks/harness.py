@@ -18,6 +18,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -85,6 +86,22 @@ def run(
         measured.append(figures)
     seconds, cpu_seconds, peaks = zip(*measured, strict=True)
     return Timing(min(seconds), min(cpu_seconds), max(peaks))
+
+
+def peak_with_workers(command: Sequence[str | Path]) -> float:
+    """The most MB that a command and its children hold together, with shared pages counted once.
+
+    `run` gives the peak of the largest process alone. Sampling slows the command, so none is timed.
+    """
+    import psutil
+
+    process, peak = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL), 0
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            held = [each.memory_full_info() for each in (process, *process.children())]
+            peak = max(peak, sum(getattr(own, "pss", own.rss) for own in held))
+        time.sleep(0.01)
+    return peak / 1e6
 
 
 def timed(function: Callable[[], object], repeats: int = 3) -> Timing:

@@ -16,7 +16,7 @@ from statistics import median
 
 import numpy as np
 import startup
-from harness import Row, report, run, timed
+from harness import Row, peak_with_workers, report, run, timed
 
 from genera_numeri.study.study import open_study
 
@@ -38,6 +38,10 @@ def bundle_at(folder, scale, refresh):
 
 def verify(bundle, out, repeats):
     return run([*startup.COMMAND, "verify", bundle, "--out", out], repeats)
+
+
+def peak_mb(bundle, out):
+    return peak_with_workers([*startup.COMMAND, "verify", bundle, "--out", out])
 
 
 def draw_only(bundle, numbers):
@@ -81,7 +85,8 @@ def measure(parts, bundle_of, out):
     yield Row("numbers regenerated", len(numbers))
     yield Row("`verify`", ours.seconds, "s")
     yield Row("`verify`, CPU time", ours.cpu_seconds, "s")
-    yield Row("peak memory", ours.peak_mb, "MB", at_most=400)
+    memory = peak_mb(bundle, out)
+    yield Row("peak memory, with its workers", memory, "MB", at_most=400)
     if "draws" in parts:
         # In turns, since the speed of a shared machine drifts within a minute.
         turns = [(verify(bundle, out, 1), draw_only(bundle, numbers).cpu_seconds) for _ in range(7)]
@@ -99,10 +104,13 @@ def measure(parts, bundle_of, out):
         yield Row("figures of the plain script", len(theirs))
         yield Row("of which ours differ", len(disagreements(numbers, theirs)), at_most=0)
     if "tenfold" in parts:
-        large = verify(bundle_of(10), out, repeats=1)
+        tenfold = bundle_of(10)
+        large = verify(tenfold, out, repeats=1)
         yield Row("time of 10 times the questions", large.seconds / ours.seconds, "×", at_most=12)
         yield Row("the same in CPU time", large.cpu_seconds / ours.cpu_seconds, "×")
-        yield Row("memory of 10 times the questions", large.peak_mb / ours.peak_mb, "×", at_most=12)
+        yield Row(
+            "memory of 10 times the questions", peak_mb(tenfold, out) / memory, "×", at_most=12
+        )
 
 
 def main():
