@@ -23,7 +23,11 @@ may_fork = ContextVar("may_fork", default=False)
 """Set by the command line. A program that calls the library may hold locks that a copy needs."""
 
 
-def divided(work: Callable[[list[T]], Iterable[R]], parts: Sequence[list[T]]) -> Iterator[R]:
+def divided(
+    work: Callable[[list[T]], Iterable[R]],
+    parts: Sequence[list[T]],
+    meanwhile: Callable[[], object] | None = None,
+) -> Iterator[R]:
     """Yield what `work` gives for each part, in any order. It must neither print nor write.
 
     What no worker has finished is done here, in one call. So a failure is raised here too.
@@ -33,14 +37,17 @@ def divided(work: Callable[[list[T]], Iterable[R]], parts: Sequence[list[T]]) ->
     # macOS forks unsafely, and Windows not at all.
     if count > 1 and sys.platform == "linux" and may_fork.get():
         with suppress(OSError, EOFError, pickle.UnpicklingError):
-            for number, results in _in_workers(lambda n: list(work(parts[n])), len(parts), count):
+            done = _in_workers(lambda n: list(work(parts[n])), len(parts), count, meanwhile)
+            for number, results in done:
                 del left[number]
                 yield from results
     if left:
         yield from work([item for part in left.values() for item in part])
 
 
-def _in_workers(work: Callable[[int], R], parts: int, count: int) -> Iterator[tuple[int, R]]:
+def _in_workers(
+    work: Callable[[int], R], parts: int, count: int, meanwhile: Callable[[], object] | None
+) -> Iterator[tuple[int, R]]:
     """ProcessPoolExecutor needs a writable /dev/shm, and can hang if a worker is killed."""
     from multiprocessing import get_context
 
@@ -53,6 +60,8 @@ def _in_workers(work: Callable[[int], R], parts: int, count: int) -> Iterator[tu
             stack.callback(worker.kill)
             theirs.close()
             selector.register(ours, selectors.EVENT_READ, stack.enter_context(ours.makefile("rwb")))
+        if meanwhile:
+            meanwhile()
         for _ in range(parts):
             stream = selector.select()[0][0].data
             done = pickle.load(stream)

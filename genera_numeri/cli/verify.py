@@ -14,7 +14,7 @@ from genera_numeri.version import __version__
 
 if TYPE_CHECKING:
     from genera_numeri.render.result import Result
-    from genera_numeri.workflows.verify import Verification
+    from genera_numeri.workflows.verification import Verification
 
 
 Fingerprint = Annotated[

@@ -59,14 +59,20 @@ class Computation:
 
 
 def compute(
-    study: Study, progress: Progress | None = None, cache: LogCache | None = None
+    study: Study,
+    progress: Progress | None = None,
+    cache: LogCache | None = None,
+    meanwhile: Callable[[], object] | None = None,
 ) -> Computation:
-    """Faults in the logs become the ledger's findings, so that one run reports them all."""
+    """Faults in the logs become the ledger's findings, so that one run reports them all.
+
+    `meanwhile` is called if there are workers to wait for.
+    """
     findings = [drift] if (drift := stream_drift()) else []
     findings += study.grid.findings
     numbers: dict[str, Number] = {}
     benches: dict[str, Analysis] = {}
-    for name, analysis, contribution in _benches(study, progress, cache):
+    for name, analysis, contribution in _benches(study, progress, cache, meanwhile):
         benches |= {name: analysis} if analysis else {}
         _enter(study, contribution, numbers, findings)
     aligned = [analysis.aligned for analysis in benches.values()]
@@ -103,11 +109,16 @@ def compute(
 _Bench = tuple[str, Analysis | None, Contribution]
 
 
-def _benches(study: Study, progress: Progress | None, cache: LogCache | None) -> list[_Bench]:
+def _benches(
+    study: Study,
+    progress: Progress | None,
+    cache: LogCache | None,
+    meanwhile: Callable[[], object] | None,
+) -> list[_Bench]:
     names, done = study.config.benches, {}
     # A worker would fill only its own copy of the caller's cache.
     parts = [list(names)] if cache else sharing_logs(study)
-    for bench in divided(partial(_in_turn, study, known_hashes(study), cache), parts):
+    for bench in divided(partial(_in_turn, study, known_hashes(study), cache), parts, meanwhile):
         done[bench[0]] = bench
         if progress:
             progress(len(done), len(names))

@@ -15,7 +15,8 @@ from genera_numeri.render.report.results import Results, results_of
 from genera_numeri.render.result import Block, Result
 from genera_numeri.study.study import absolute
 from genera_numeri.workflows.outputs import write_inside
-from genera_numeri.workflows.verify import Verification, verify
+from genera_numeri.workflows.verification import Verification
+from genera_numeri.workflows.verify import verify
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)

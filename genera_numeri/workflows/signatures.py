@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from genera_numeri.bundle.paths import SIGNATURE
 from genera_numeri.bundle.signature import Signature, Signer, check_signature, read_signer
 from genera_numeri.findings import Finding, error, warning
-from genera_numeri.workflows.coverage import Coverage
+
+if TYPE_CHECKING:
+    from genera_numeri.workflows.coverage import Coverage
 
 
 def signature_json(signature: Signature | None) -> dict[str, str | None] | None:
