@@ -122,6 +122,11 @@ class Run:
     def in_stored_order(self) -> bool:
         return self.selection == ALL
 
+    @property
+    def sources_with_rows(self) -> list[int]:
+        """Their indices in `sources`, which also has such files as a stderr."""
+        return list(np.flatnonzero(np.bincount(self.source_of_row)).tolist())
+
     def place(self, row: int) -> tuple[Path, int]:
         """The file and the line of a question."""
         return self.sources[self.source_of_row[row]].path, int(self.lines[row])

@@ -237,7 +237,7 @@ def _contents(measurement: Measurement) -> Iterator[tuple[Source, Hashable, bool
     """
     if run := measurement.run:
         metric = next(iter(run.metrics.values()))
-        for index in np.flatnonzero(np.bincount(run.source_of_row)):
+        for index in run.sources_with_rows:
             rows = run.source_of_row == index
             order = np.argsort(run.lines[rows], kind="stable")
             content = (

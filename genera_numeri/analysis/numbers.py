@@ -165,7 +165,7 @@ def _question_counts(analysis: Analysis) -> Iterator[Number]:
     n, shared = next(map(len, analysis.aligned.runs.values()), None), _of_questions(analysis)
     yield Number(Key(scope, stat="n"), n, "questions", "count of questions", shared)
     if subjects is not None:
-        count = len(np.unique(subjects))
+        count = len(set(subjects.tolist()))
         yield Number(Key(scope, stat="subjects"), count, "subjects", "count of subjects", shared)
 
 

@@ -190,7 +190,7 @@ def check_key(run: Run, key: AnswerKey) -> list[Finding]:
             return [warning("maybe-nan", message, first, remedy=remedy)]
         return []
     findings = []
-    for source in np.unique(run.source_of_row[run.gold != key.gold]):
+    for source in sorted(set(run.source_of_row[run.gold != key.gold].tolist())):
         rows = np.flatnonzero((run.gold != key.gold) & (run.source_of_row == source))
         findings.append(
             error(

@@ -108,7 +108,7 @@ def next_block_name(record: Record) -> str | None:
     if len(record.runs) != 1:
         return None
     run = record.runs[0]
-    names = [name_of(run.sources[index].path) for index in np.unique(run.source_of_row)]
+    names = [name_of(run.sources[index].path) for index in run.sources_with_rows]
     known = [name for name in names if name]
     if not known or len(known) < len(names):
         return None

@@ -122,7 +122,7 @@ def check(record: Record, index_path: Path | None = None) -> Record:
     run, sources = record.runs[0], list(record.sources)
     findings = list(record.findings)
     checked = False
-    for number in np.unique(run.source_of_row):
+    for number in run.sources_with_rows:
         path = run.sources[number].path
         raw_path = path.with_name(path.name + MIXED_RUN)
         if not raw_path.is_file():

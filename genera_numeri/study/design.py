@@ -83,7 +83,7 @@ def _subset(study: Study, bench: str, aligned: Aligned, name: str) -> Integers:
             study.error("subset-invalid", message, *field, found=declared, remedy=remedy)
         )
     subjects = np.array([], dtype=str) if aligned.subjects is None else aligned.subjects
-    known = np.unique(subjects).tolist()
+    known = sorted(set(subjects.tolist()))
     for subject in declared or [""]:
         if subject not in known:
             message = f"{bench} has no subject {subject!r}"

@@ -18,7 +18,7 @@ from genera_numeri.formats.blocks import BENCH_FILE, UNPROVED
 from genera_numeri.formats.companions import stderr_beside
 from genera_numeri.formats.format import DIALECT
 from genera_numeri.formats.text import Text, read_text
-from genera_numeri.records import Source
+from genera_numeri.records import Integers, Source
 
 BANNER = re.compile(
     r"_score ?: (?:there are|loaded|calculating) "
@@ -163,44 +163,40 @@ def open_log(path: Path, row: re.Pattern[str] | None = None) -> Log:
 
 
 def _split(text: Text, row: re.Pattern[str] | None) -> Log:
-    text = replace(text, content=with_decimal_points(text.content))
-    lines = text.content.split("\n")
+    content = with_decimal_points(text.content)
+    lines = content.split("\n")
+    # One byte for each character. In a tidy line the first one tells what it is.
+    codes = np.frombuffer(content.encode("ascii", "replace") + b"\n", np.uint8)
+    starts = np.append(0, np.flatnonzero(codes == ord("\n"))[:-1] + 1)
+    is_mclp = codes[starts] == ord("M")
+    is_row = ~is_mclp & (codes[starts] != ord("\n"))
     messages = Lines(text.path)
-    for number in _untidy(text.content, row):
-        line, lines[number - 1] = lines[number - 1].rstrip(), ""
+    for index in _untidy(content, starts, row):
+        line, is_mclp[index], is_row[index] = lines[index].rstrip(), False, False
         if not line or line[0] == "#":
             continue
         # With merged streams a row can follow a message that did not end its line.
         if found := _MCLP.search(line):
-            lines[number - 1] = "\t".join(line[found.start() :].split())
+            lines[index], is_mclp[index] = "\t".join(line[found.start() :].split()), True
         elif row and (found := row.search(line, max(len(line) - _MID_LINE, 0))):
-            lines[number - 1] = found[0]
-            messages.add(line[found.end() :], number)
-        messages.add(line[: found.start()] if found else line, number)
-    # What is left are rows, which one character tells apart.
-    initials = np.array(lines, dtype="U1")
-    is_mclp = initials == "M"
+            lines[index], is_row[index] = found[0], True
+            messages.add(line[found.end() :], index + 1)
+        messages.add(line[: found.start()] if found else line, index + 1)
     numbers = np.arange(1, len(lines) + 1, dtype=np.int64)
     rows, mclp = (
         Lines(text.path, list(compress(lines, mask.tobytes())), array("q", numbers[mask].tobytes()))
-        for mask in (~is_mclp & (initials != ""), is_mclp)
+        for mask in (is_row, is_mclp)
     )
-    open_line = None if text.content.endswith("\n") else len(lines)
+    open_line = None if content.endswith("\n") else len(lines)
     return Log((text.source,), rows, mclp, (messages,), open_line)
 
 
-def _untidy(content: str, row: re.Pattern[str] | None) -> Iterator[int]:
-    """The numbers of the lines that are not just one row, so that no Python runs for those."""
+def _untidy(content: str, starts: Integers, row: re.Pattern[str] | None) -> list[int]:
+    """The indices of the lines that are not just one row, so that no Python runs for those."""
     tidy = r"MCLP\t|\n" + (rf"|(?:{row.pattern})\n" if row else "")
-    yield 1
-    number, offset, last = 1, 0, content.rfind("\n") + 1
-    for found in re.finditer(rf"\n(?!{tidy})", content, re.ASCII):
-        number += content.count("\n", offset, found.end())
-        offset = found.end()
-        yield number
+    offsets = [found.end() for found in re.finditer(rf"\n(?!{tidy})", content, re.ASCII)]
     # No line ending closes the last line, so it is untidy however it starts.
-    if offset < last:
-        yield number + content.count("\n", offset)
+    return list(dict.fromkeys([0, *starts.searchsorted(offsets).tolist(), len(starts) - 1]))
 
 
 def build_of(log: Log) -> str | None:

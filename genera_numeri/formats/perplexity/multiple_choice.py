@@ -204,7 +204,7 @@ class Answers:
 
 def parse_mclp(lines: Lines) -> Answers:
     """Parse MCLP lines. Those of equal length are converted together, for speed."""
-    tabs = np.array(list(map(str.count, lines.texts, repeat("\t"))))
+    tabs = np.fromiter(map(str.count, lines.texts, repeat("\t")), np.int64, len(lines))
     options, odd = np.divmod(tabs - _HEAD, 2)
     if (bad := (odd == 1) | (options < 1) | (options > MOST_OPTIONS)).any():
         return _parse_untidy(lines, int(bad.argmax()))
