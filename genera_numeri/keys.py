@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import keyword
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import NamedTuple
 
 BENCHES = "benches"
@@ -76,6 +77,10 @@ class Key:
         versus = None if self.versus is None else "vs"
         rest = (self.model, versus, self.versus, metric, self.stat, self.family)
         return self.scope.parts + [part for part in rest if part is not None]
+
+    def __reduce__(self) -> tuple[type[Key], tuple[object, ...]]:
+        """Workers send thousands of keys, and a dataclass with slots is slow to pickle."""
+        return Key, attrgetter(*self.__match_args__)(self)
 
     def with_stat(self, stat: str | None, family: str | None = None) -> Key:
         return Key(self.scope, self.model, self.versus, self.metric, stat, family, self.main_metric)

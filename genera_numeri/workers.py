@@ -31,6 +31,7 @@ def divided(
     """Yield what `work` gives for each part, in any order. It must neither print nor write.
 
     What no worker has finished is done here, in one call. So a failure is raised here too.
+    `meanwhile` is called once the workers have started, if there are any.
     """
     left = dict(enumerate(parts))
     count = min(worker_count(), len(parts))

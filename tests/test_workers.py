@@ -41,6 +41,20 @@ def test_each_part_is_done_once_and_whole_by_a_worker():
     assert (process[1], process[5]) == (process[2], process[6])
 
 
+def test_the_workers_have_started_before_the_callers_own_work(tmp_path):
+    os.mkfifo(tmp_path / "heard")
+    heard = []
+
+    def work(items):
+        return [(tmp_path / "heard").write_text("started")] if items == [1] else []
+
+    def listen():
+        heard.append((tmp_path / "heard").read_text())
+
+    assert list(workers.divided(work, [[1], [2]], meanwhile=listen)) == [len("started")]
+    assert heard == ["started"]
+
+
 def test_a_program_that_calls_the_library_is_not_forked():
     workers.may_fork.set(False)
     assert list(workers.divided(with_process, PARTS)) == with_process(ITEMS)

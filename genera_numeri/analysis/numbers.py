@@ -185,8 +185,8 @@ def _by_subject(analysis: Analysis) -> Iterator[Number]:
                 yield from Stats(key, measurement.provenance).pending([None])
         elif score and measurement.run and (metric := measurement.run.metrics.get(name)):
             method, provenance = _method(name, metric), _with_key(analysis, score.provenance)
-            for key, own in zip(keys, by_group(metric, places).values(), strict=True):
-                yield Number(key, own.value, metric.unit, method, provenance, digits_of(metric))
+            for key, value in zip(keys, by_group(metric, places).values(), strict=True):
+                yield Number(key, value, metric.unit, method, provenance, digits_of(metric))
 
 
 def _score(analysis: Analysis, score: Score) -> Iterator[Number]:

@@ -41,14 +41,14 @@ def estimate(metric: Metric) -> Estimate:
     return Estimate(value, n, right, se, interval)
 
 
-def by_group(metric: Metric, labels: Strings | Integers | Sequence[str]) -> dict[str, Estimate]:
-    """An estimate for each label, in sorted order. `labels` has one entry per question."""
+def by_group(metric: Metric, labels: Strings | Integers | Sequence[str]) -> dict[str, float]:
+    """The score of each label, in sorted order. `labels` has one entry per question."""
     if len(labels) != len(metric.columns):
         raise ValueError(f"{len(labels)} labels for {len(metric.columns)} questions")
     names, group, sizes = np.unique(np.asarray(labels), return_inverse=True, return_counts=True)
     parts = np.split(metric.columns[np.argsort(group, kind="stable")], np.cumsum(sizes))[:-1]
     return {
-        str(name): estimate(replace(metric, columns=part))
+        str(name): score(replace(metric, columns=part))
         for name, part in zip(names, parts, strict=True)
     }
 

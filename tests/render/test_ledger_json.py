@@ -5,6 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from genera_numeri.findings import InputError
+from genera_numeri.keys import Key, Scope
+from genera_numeri.ledger import Ledger, Number
 from genera_numeri.render.ledger_json import ledger_json, parse_ledger, read_ledger
 from genera_numeri.study.compute import compute
 from genera_numeri.study.study import open_study
@@ -36,6 +38,16 @@ def test_what_is_written_is_read_back(tmp_path):
     assert {key: repr(n.value) for key, n in stored.numbers.items()} == {
         key: repr(n.value) for key, n in ledger.items()
     }
+
+
+def test_an_entry_keeps_to_one_line_whatever_its_text(tmp_path):
+    texts = {"a": "}\n", "b": '}, "c": {', "c": "}"}
+    numbers = {key: Number(Key(Scope(key)), text, "", text) for key, text in texts.items()}
+    written = ledger_json(open_study(studies.write_study(tmp_path)), Ledger(numbers))
+    entries = json.loads(written)["numbers"]
+    assert {key: entry["value"] for key, entry in entries.items()} == texts
+    lines = [line.removesuffix(",") for line in written.split("\n")[2:5]]
+    assert lines == [f'"{key}": {json.dumps(entry)}' for key, entry in entries.items()]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

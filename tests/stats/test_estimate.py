@@ -27,6 +27,6 @@ def test_what_is_undefined_is_none():
 def test_groups_need_not_be_contiguous():
     metric = Metric.of_outcomes([1, 0, 1, 1, 0])
     groups = by_group(metric, ["b", "a", "b", "a", "b"])
-    assert [(name, e.right, e.n) for name, e in groups.items()] == [("a", 1, 2), ("b", 2, 3)]
+    assert list(groups.items()) == [("a", 50), ("b", pytest.approx(200 / 3))]
     with pytest.raises(ValueError, match="1 labels for 5 questions"):
         by_group(metric, ["a"])
