@@ -9,6 +9,7 @@ import re
 import stat
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO
 
@@ -202,7 +203,11 @@ def from_here(path: Path) -> Path:
     return path.relative_to(here) if path.is_relative_to(here) else path
 
 
+may_fork = ContextVar("may_fork", default=False)
+"""Set by the command line. A program that calls the library may hold locks that a fork needs."""
+
+
 def worker_count() -> int:
-    """How many threads to use for hashing and resampling."""
+    """How many threads or processes to use for reading, hashing and resampling."""
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(usable or 1, 8)

@@ -9,18 +9,14 @@ import socket
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
-from contextvars import ContextVar
 from io import BufferedRWPair
 from typing import NoReturn, TypeVar
 
-from genera_numeri.files import worker_count
+from genera_numeri.files import may_fork, worker_count
 from genera_numeri.process import dying_with_parent
 
 T = TypeVar("T")
 R = TypeVar("R")
-
-may_fork = ContextVar("may_fork", default=False)
-"""Set by the command line. A program that calls the library may hold locks that a copy needs."""
 
 
 def divided(

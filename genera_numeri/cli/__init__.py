@@ -28,8 +28,8 @@ from genera_numeri.cli import (
     tensors,
     verify,
 )
+from genera_numeri.files import may_fork
 from genera_numeri.findings import error
-from genera_numeri.workers import may_fork
 
 COMMANDS = [verify, numbers, logs, seal, tensors, bench, measure, rank, engine, doctor, documents]
 

@@ -20,7 +20,7 @@ from genera_numeri.stats.lanes import pack
 
 CHUNK_INDICES = 1 << 18
 """Indices drawn at a time. After each NumPy call a thread waits for the interpreter, which another
-holds to parse logs, so the calls are as long as the processor's last cache allows."""
+holds to parse logs, so the calls are as long as the cache that the workers share allows."""
 
 _KNOWN_DRAWS = [10413, 9534, 3030, 6027]
 
