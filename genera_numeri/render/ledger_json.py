@@ -180,9 +180,7 @@ def _inputs(provenance: Provenance, relative: Callable[[Path], str]) -> dict[str
 
 
 def _by_line(entries: dict[str, Any] | list[Any]) -> str:
-    """A dict holds thousands of flat objects, so it is encoded in one call."""
+    encode = json.JSONEncoder(allow_nan=False).encode
     if isinstance(entries, list):
-        return "[\n" + ",\n".join(json.dumps(each, allow_nan=False) for each in entries) + "\n]"
-    # No JSON string holds a line break, so those stand for the commas at first.
-    lines = json.dumps(entries, allow_nan=False, separators=("\n", ": "))[1:-1].split("}\n")
-    return "{\n" + "},\n".join(line.replace("\n", ", ") for line in lines) + "\n}"
+        return "[\n" + ",\n".join(map(encode, entries)) + "\n]"
+    return "{\n" + ",\n".join(f"{encode(k)}: {encode(v)}" for k, v in entries.items()) + "\n}"
