@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 MIXED_RUN = ".mesc"
@@ -27,6 +28,14 @@ def stderr_beside(path: Path) -> Path | None:
     """The file that holds the stderr of the run whose stdout is `path`."""
     beside = (os.path.join(os.path.dirname(path), name) for name in _stderr_names(path))
     return next(map(Path, filter(os.path.isfile, beside)), None)
+
+
+def stderrs_among(paths: Sequence[Path]) -> set[Path]:
+    """Those of these files that hold the stderr of another of them."""
+    # Looking for a stderr tries many names on disk, and each of them has these letters.
+    if not (named := {path for path in paths if "err" in path.name}):
+        return set()
+    return named & {stderr_beside(path) for path in paths if not is_companion(path)}
 
 
 def stdout_beside(path: Path) -> Path | None:

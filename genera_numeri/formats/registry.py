@@ -108,9 +108,7 @@ def of_task(paths: Sequence[Path], task: str | None) -> list[Path]:
 def _logs_among(paths: Sequence[Path]) -> list[Path]:
     if not paths:
         raise InputError(error("no-files", "there is no file to read", remedy="Name a log."))
-    # Looking for a stderr tries many names on disk, and each of them has these letters.
-    stdouts = paths if any("err" in path.name for path in paths) else ()
-    stderrs = {companions.stderr_beside(path) for path in stdouts if not is_companion(path)}
+    stderrs = companions.stderrs_among(paths)
     if logs := [path for path in paths if not is_companion(path) and path not in stderrs]:
         return logs
     # Named alone, a stderr stands for its run, and a raw mixed run for itself.
