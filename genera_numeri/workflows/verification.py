@@ -153,7 +153,7 @@ def has_results(ledger: Ledger) -> bool:
     return any(p.origin != "literal" and (p.models or not p.benches) for p in behind)
 
 
-def pinned(study: Study, computation: Computation) -> set[Source]:
+def _pinned(study: Study, computation: Computation) -> set[Source]:
     """Keys in a hub cache whose hash is in numbers.toml, which is itself sealed."""
     return {
         source
@@ -164,10 +164,11 @@ def pinned(study: Study, computation: Computation) -> set[Source]:
 
 
 def uncovered(
-    integrity: Integrity, sources: Sequence[Source], pinned: set[Source]
+    study: Study, computation: Computation, integrity: Integrity, sources: Sequence[Source]
 ) -> Iterator[Finding]:
     if not integrity.covered:
         return
+    pinned = _pinned(study, computation)
     for source in sources:
         if source not in pinned and not integrity.covers(source.path):
             remedy = "Run `genera-numeri seal` if the bundle is yours."

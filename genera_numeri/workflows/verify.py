@@ -86,9 +86,7 @@ def verify(
     audit = None
     if study and computation:
         findings += computation.ledger.findings
-        findings += verification.uncovered(
-            integrity, sources, verification.pinned(study, computation)
-        )
+        findings += verification.uncovered(study, computation, integrity, sources)
         files, audit = verification.check_study(study, computation, coverage, findings)
         coverage.add_models(study, hash_models, findings, progress)
     elif has_study(bundle):
