@@ -31,17 +31,13 @@ def bundle_at(folder, scale, refresh):
         generator = [sys.executable, HERE.parent / "rehearsal"]
         subprocess.run([*generator, bundle, f"--scale={scale}"], check=True, stdout=sys.stderr)
     elif refresh:
-        for command in ("numbers", "seal"):
-            run([*startup.COMMAND, command, bundle], repeats=1)
+        for step in ("numbers", "seal"):
+            run([*startup.COMMAND, step, bundle], repeats=1)
     return bundle
 
 
-def verify(bundle, out, repeats):
-    return run([*startup.COMMAND, "verify", bundle, "--out", out], repeats)
-
-
-def peak_mb(bundle, out):
-    return peak_with_workers([*startup.COMMAND, "verify", bundle, "--out", out])
+def command(bundle, out):
+    return [*startup.COMMAND, "verify", bundle, "--out", out]
 
 
 def draw_only(bundle, numbers):
@@ -79,17 +75,19 @@ def _close(key):
 
 def measure(parts, bundle_of, out):
     bundle = bundle_of(1)
-    ours = verify(bundle, out, repeats=3)
+    ours = run(command(bundle, out), repeats=3)
     ledger = json.loads((out / "numbers.json").read_text(encoding="utf-8"))["numbers"]
     numbers = {key: entry["value"] for key, entry in ledger.items() if entry["value"] is not None}
     yield Row("numbers regenerated", len(numbers))
     yield Row("`verify`", ours.seconds, "s")
     yield Row("`verify`, CPU time", ours.cpu_seconds, "s")
-    memory = peak_mb(bundle, out)
+    memory = peak_with_workers(command(bundle, out))
     yield Row("peak memory, with its workers", memory, "MB", at_most=400)
     if "draws" in parts:
         # In turns, since the speed of a shared machine drifts within a minute.
-        turns = [(verify(bundle, out, 1), draw_only(bundle, numbers).cpu_seconds) for _ in range(7)]
+        turns = [
+            (run(command(bundle, out), 1), draw_only(bundle, numbers).cpu_seconds) for _ in range(7)
+        ]
         wall = median(own.seconds / floor for own, floor in turns)
         cpu = median(own.cpu_seconds / floor for own, floor in turns)
         yield Row("drawing the indices on one core", median(floor for _, floor in turns), "s")
@@ -104,13 +102,11 @@ def measure(parts, bundle_of, out):
         yield Row("figures of the plain script", len(theirs))
         yield Row("of which ours differ", len(disagreements(numbers, theirs)), at_most=0)
     if "tenfold" in parts:
-        tenfold = bundle_of(10)
-        large = verify(tenfold, out, repeats=1)
+        tenfold = command(bundle_of(10), out)
+        large, held = run(tenfold, repeats=1), peak_with_workers(tenfold)
         yield Row("time of 10 times the questions", large.seconds / ours.seconds, "×", at_most=12)
         yield Row("the same in CPU time", large.cpu_seconds / ours.cpu_seconds, "×")
-        yield Row(
-            "memory of 10 times the questions", peak_mb(tenfold, out) / memory, "×", at_most=12
-        )
+        yield Row("memory of 10 times the questions", held / memory, "×", at_most=12)
 
 
 def main():
