@@ -20,7 +20,7 @@ STDOUT, STDERR = ((ENGINE / f"edge_one_task.{end}").read_bytes() for end in ("ou
         (b"", "file-empty"),
         (b"\xef\xbb\xbf\r\n", "file-empty"),
         (b"some notes\n", "format-unknown"),
-        (gzip.compress(STDOUT), "format-unknown"),
+        (gzip.compress(STDOUT, mtime=0), "format-unknown"),
         (STDOUT.decode().encode("utf-16-le"), "format-unknown"),
         (STDOUT.decode().encode("utf-32"), "format-unknown"),
         (b'{"answer": "multiple_choice_score: there are 2 tasks"}', "format-unknown"),
