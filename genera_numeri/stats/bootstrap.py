@@ -16,11 +16,10 @@ from genera_numeri import limits
 from genera_numeri.files import worker_count
 from genera_numeri.findings import Finding, UsageError, error, warning
 from genera_numeri.records import Floats, Integers
-from genera_numeri.stats.lanes import pack
+from genera_numeri.stats.lanes import OutcomeTable, pack
 
-CHUNK_INDICES = 1 << 18
-"""Indices drawn at a time. After each NumPy call a thread waits for the interpreter, which another
-holds to parse logs, so the calls are as long as the cache that the workers share allows."""
+CHUNK_INDICES = 1 << 17
+"""Indices drawn at a time: 1 MiB, about what a core's own cache holds."""
 
 _KNOWN_DRAWS = [10413, 9534, 3030, 6027]
 
@@ -120,8 +119,11 @@ def resampled_sums(
     turn, stop = threading.Lock(), threading.Event()
 
     def work() -> None:
-        scratch = np.empty(step * max(table.rows.nbytes for table in tables), dtype=np.uint8)
         indices = np.empty((step, n), dtype=np.int64)
+        scratch = [np.empty(step * max(t.rows.nbytes for t in tables), np.uint8)] * len(tables)
+        if isinstance(tables[-1], OutcomeTable):
+            # Each word can then replace its index, which halves what must stay in cache.
+            scratch[-1] = indices.ravel().view(np.uint8)
         while not stop.is_set():
             # There is one stream, so threads take turns to draw, and add up side by side.
             with turn:
@@ -129,8 +131,8 @@ def resampled_sums(
                     return
                 drawn = indices[: resamples - start]
                 draws.fill(drawn.ravel())
-            for table in tables:
-                sums[start : start + step, table.places] = table.sums(drawn, scratch)
+            for table, space in zip(tables, scratch, strict=True):
+                sums[start : start + step, table.places] = table.sums(drawn, space)
 
     # Adding up costs about as much as drawing, so further threads would only wait their turn.
     most = min(resampling.threads or worker_count(), len(tables) + 2)

@@ -90,12 +90,12 @@ class FloatTable:
 
 
 def pack(columns: Sequence[NDArray[Any]]) -> list[OutcomeTable | FloatTable]:
-    """Tables that hold every column once; `places` says which."""
+    """Tables that hold every column once, those of outcomes last; `places` says which."""
     binary = np.array([((column == 0) | (column == 1)).all() for column in columns])
     outcomes, floats = np.flatnonzero(binary).tolist(), np.flatnonzero(~binary).tolist()
     return [
-        *(OutcomeTable.of(columns, places) for places in _batches(outcomes, OUTCOMES_A_TABLE)),
         *(FloatTable.of(columns, places) for places in _batches(floats, FLOATS_A_TABLE)),
+        *(OutcomeTable.of(columns, places) for places in _batches(outcomes, OUTCOMES_A_TABLE)),
     ]
 
 
