@@ -297,8 +297,8 @@ def _drop_truncated(groups: Sequence[BenchGroup], skipped: list[SkippedFiles]) -
     kept = []
     for group in groups:
         runs = [entry.run for _, entry in group.members if entry.run]
-        complete = any(entry.complete for _, entry in group.members)
-        if not runs or complete or len(runs[0]) == longest[group.name]:
+        shorter = runs and len(runs[0]) < longest[group.name]
+        if not shorter or any(entry.complete for _, entry in group.members):
             kept.append(group)
             continue
         for _, entry in group.members:
