@@ -54,6 +54,8 @@ _COLOURS = {"error": "red", "warning": "yellow", "note": "blue", "acknowledged":
 _ERRORS_PER_CODE = 20
 _UNFOLDED = 5
 """This many different warnings and notes are shown in full."""
+_SAID_ONCE = ("note", "no-samples", None)
+"""A cause that takes one line however its findings differ: each file lists its own tasks."""
 _verbose = ContextVar("verbose", default=False)
 
 
@@ -178,7 +180,7 @@ def _folded(findings: Sequence[Finding]) -> list[list[Finding]]:
         if finding.severity == "error":
             errors[finding.code] += 1
             cause = (finding.code, min(errors[finding.code], _ERRORS_PER_CODE))
-        elif few and not finding.acknowledged:
+        elif few and not finding.acknowledged and cause != _SAID_ONCE:
             cause = replace(finding, file=None, line=None)
         groups.setdefault(cause, []).append(finding)
     return list(groups.values())

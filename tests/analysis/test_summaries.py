@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests import studies, synthetic
+from tests import grids, studies, synthetic
 from tests.formats.lmeval import logs
 
 RIGHT = {"ref": 80, "a": 70, "b": 20}
@@ -43,6 +43,14 @@ def test_they_have_every_key_of_a_run_that_is_defined(tmp_path):
     bounds = [bare[f"q.a.vs.ref.p_{end}"].value for end in ("min", "max")]
     assert bounds == pytest.approx([0.001953, 0.202639], abs=5e-7)
     assert [finding.code for finding in bare.findings] == ["no-samples"] * 3
+
+
+def test_files_with_different_tasks_share_one_note(cli, tmp_path):
+    for model, tasks in zip(RIGHT, (["q"], ["q", "x"], ["q", "y"]), strict=True):
+        grids.write_run(tmp_path / model, (model, "", None), samples=False, tasks=tasks)
+    (tmp_path / "numbers.toml").write_text(CONFIG + 'task = "q"\n')
+    plain, verbose = (cli("numbers", tmp_path, *flags).err for flags in ([], ["--verbose"]))
+    assert (plain.count("note: "), verbose.count("note: ")) == (1, 3)
 
 
 def test_compare_says_what_the_counts_settle(cli, tmp_path):
