@@ -188,7 +188,8 @@ def _plain_fields(plan: Plan, models: Sequence[str], bench: BenchPlan, k: int) -
     lacking = [model for model in models if model not in bench.entries]
     logs: object = None if bench.logs == "{model}" else bench.logs
     if not plan.grid:
-        logs = shared_pattern({m: entry_pattern(plan.folder, bench.entries[m]) for m in covered})
+        by_model = {model: entry_pattern(plan.folder, bench.entries[model]) for model in covered}
+        logs = _tables_pattern(plan, bench) or shared_pattern(by_model)
         lacking = lacking if isinstance(logs, str) or "*" in logs else []
     by_lack = len(models) > _FEW_MODELS and len(lacking) < len(covered)
     by_lack = by_lack and not any("*" in model for model in lacking)
@@ -211,6 +212,18 @@ def _plain_fields(plan: Plan, models: Sequence[str], bench: BenchPlan, k: int) -
     if bench.inputs:
         fields.pop("inputs", None)
     return {name: item for name, item in fields.items() if item is not None}
+
+
+def _tables_pattern(plan: Plan, bench: BenchPlan) -> str | None:
+    """One pattern for an author's tables, if `select` finds each model in only one of them."""
+    if not bench.first.columns or len({tuple(entry.select) for entry in bench.every}) > 1:
+        return None
+    paths = {entry.log.paths[0] for entry in bench.every}
+    places = {(e.model, e.log.paths[0]) for other in plan.benches for e in other.every}
+    models = [model for model, path in places if path in paths]
+    if len(set(models)) < len(models):
+        return None
+    return pattern if isinstance(pattern := files_pattern(plan.folder, [*paths]), str) else None
 
 
 def _pass_at(plan: Plan, bench: BenchPlan) -> list[int] | None:

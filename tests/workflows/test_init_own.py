@@ -61,6 +61,16 @@ def test_a_model_without_a_score_is_left_out_of_that_bench(tmp_path):
     assert "gsm8k.org_awq.gsm8k" not in ledger
 
 
+@pytest.mark.parametrize(("again", "patterns"), [("", 1), ("a8,N/A,5\n", 0)])
+def test_tables_of_different_models_share_a_pattern(tmp_path, again, patterns):
+    rows = {"a": "a8,61,7\na4,60,8\n", "b": f"b8,71,5\nb4,69,6\n{again}"}
+    files = {f"r_{name}.csv": f"model,mmlu,ppl\n{text}" for name, text in rows.items()}
+    _, ledger = drafted(tmp_path, files)
+    mmlu = (tmp_path / "numbers.toml").read_text().partition("[benches.ppl]")[0]
+    assert mmlu.count('logs = "r_*.csv"') == patterns
+    assert [ledger[f"mmlu.{m}.mmlu"].value for m in ("a8", "a4", "b8", "b4")] == [61, 60, 71, 69]
+
+
 def test_seeds_make_a_grid(tmp_path):
     scores = {"fp16": 70, "awq_seed0": 60, "awq_seed1": 62, "awq_seed2": 67}
     _, ledger = drafted(tmp_path, {f"r/{m}.json": f'{{"acc": {s}}}' for m, s in scores.items()})
