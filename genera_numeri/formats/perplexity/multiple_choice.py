@@ -9,12 +9,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import repeat
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from genera_numeri.findings import (
     Finding,
@@ -203,65 +200,63 @@ class Answers:
 
 
 def parse_mclp(lines: Lines) -> Answers:
-    """Parse MCLP lines. Those of equal length are converted together, for speed."""
-    tabs = np.fromiter(map(str.count, lines.texts, repeat("\t")), np.int64, len(lines))
-    options, odd = np.divmod(tabs - _HEAD, 2)
+    try:
+        fields, starts = _convert(lines.texts)
+    except ValueError:
+        return _parse_untidy(lines, _first_unreadable(lines.texts))
+    options, odd = np.divmod(np.diff(starts, append=len(fields)) - 1 - _HEAD, 2)
     if (bad := (odd == 1) | (options < 1) | (options > MOST_OPTIONS)).any():
-        return _parse_untidy(lines, int(bad.argmax()))
-    head = np.empty((_HEAD, len(lines)), dtype=np.int64)
+        raise _malformed(lines, int(bad.argmax()))
     # Stored by option, since NumPy reduces a few long columns much faster than many short rows.
-    means = np.full((len(lines), options.max()), -np.inf, order="F")
-    tokens = np.full_like(means, -1, dtype=np.int64)
-    for n in np.flatnonzero(np.bincount(options)).tolist():
-        rows = np.flatnonzero(options == n)
-        texts = lines.texts if len(rows) == len(lines) else [lines.texts[r] for r in rows.tolist()]
-        try:
-            table = _convert(texts, n)
-        except ValueError:
-            return _parse_untidy(lines, int(rows[_first_unreadable(texts, n)]))
-        for target, column in zip((*head, *means.T[:n], *tokens.T[:n]), table, strict=True):
-            target[rows] = column
-    index, gold, chosen, declared = head
-    bad = (declared != options) | (gold < -1) | (gold >= options) | (chosen < 0)
-    bad |= (chosen >= options) | ((tokens >= 0).sum(axis=1) != options)
+    option = np.arange(options.max())[:, np.newaxis]
+    places, present = starts + 1 + _HEAD + option, option < options
+    means = np.where(present, fields.take(places, mode="clip"), -np.inf).T
+    counts = np.where(present, fields.take(places + options, mode="clip"), -1)
+    numbers = np.vstack([fields[starts + 1 + np.arange(_HEAD)[:, np.newaxis]], counts])
+    with np.errstate(invalid="ignore"):
+        whole = numbers.astype(np.int64)
+    (index, gold, chosen, declared), tokens = whole[:_HEAD], whole[_HEAD:].T
+    bad = (whole != numbers).any(axis=0) | (declared != options) | (gold < -1) | (gold >= options)
+    bad |= (chosen < 0) | (chosen >= options) | ((tokens >= 0).sum(axis=1) != options)
     if bad.any():
         raise _malformed(lines, int(bad.argmax()))
     check_order(lines, index, 0, "MCLP line")
     return Answers(lines, gold.copy(), chosen.copy(), means, tokens)
 
 
-def _convert(texts: list[str], n: int) -> list[NDArray[Any]]:
-    """A column for each field. Arrow is faster than NumPy here, and lets other threads run."""
+def _convert(texts: list[str]) -> tuple[Floats, Integers]:
+    """The fields of all lines in one column, and where each line's `MCLP` stands in it.
+
+    Arrow is faster than NumPy here, and lets other threads run.
+    """
     import pyarrow
     from pyarrow import csv
 
-    kinds = ["i8"] * _HEAD + ["f8"] * n + ["i8"] * n
-    types = {str(i): pyarrow.type_for_alias(kind) for i, kind in enumerate(kinds)}
     # A copy that Arrow owns: its threads may drop it after Python has begun to exit.
     data = pyarrow.BufferOutputStream()
-    size = data.write("\n".join(texts).encode())
+    size = data.write("\n".join(texts).encode().replace(b"\t", b"\n"))
     table = csv.read_csv(
         pyarrow.BufferReader(data.getvalue()),
-        csv.ReadOptions(column_names=["MCLP", *types], use_threads=False, block_size=size + 1),
-        csv.ParseOptions(delimiter="\t", quote_char=False),
-        csv.ConvertOptions(column_types=types, include_columns=[*types], null_values=[]),
+        csv.ReadOptions(column_names=["field"], use_threads=False, block_size=size + 1),
+        csv.ParseOptions(quote_char=False),
+        csv.ConvertOptions(column_types={"field": pyarrow.float64()}, null_values=["MCLP"]),
     )
-    if table.num_rows != len(texts):
-        raise ValueError("a carriage return split a line")
+    column = table.combine_chunks().column(0).chunk(0)
+    if column.null_count != len(texts):
+        raise ValueError("two lines ran together")
     # `to_numpy` would import pandas where that is installed.
-    return [
-        np.frombuffer(column.chunk(0).buffers()[1], kind, len(texts))
-        for column, kind in zip(table.combine_chunks().columns, kinds, strict=True)
-    ]
+    valid, values = column.buffers()
+    is_number = np.unpackbits(np.frombuffer(valid, np.uint8), count=len(column), bitorder="little")
+    return np.frombuffer(values, np.float64, len(column)), np.flatnonzero(is_number == 0)
 
 
-def _first_unreadable(texts: list[str], n: int) -> int:
+def _first_unreadable(texts: list[str]) -> int:
     """Find the first bad line by halving, with the same converter that failed."""
     low, high = 0, len(texts)
     while high - low > 1:
         middle = (low + high) // 2
         try:
-            _convert(texts[low:middle], n)
+            _convert(texts[low:middle])
             low = middle
         except ValueError:
             high = middle
