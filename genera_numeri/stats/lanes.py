@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 from genera_numeri.records import Floats, Integers
 
 OUTCOMES_A_TABLE = 32
+COUNTS_A_TABLE, LARGEST_COUNT = 8, 63
+"""Eight columns get a byte each, which holds the sum of four such counts."""
 FLOATS_A_TABLE = 4
 """32 bytes is the widest row that `numpy.take` copies by a fast path."""
 
@@ -25,7 +27,7 @@ _WIDE = 12
 
 @dataclass(frozen=True, eq=False)
 class OutcomeTable:
-    """Up to 32 columns of 0 and 1 in the lanes of one 64-bit word a row.
+    """Columns of 0 and 1, or of small counts, in the lanes of one 64-bit word a row.
 
     Lanes start as narrow as they must, which keeps the table in cache. Words are added only
     until a lane could be full, and are then split into lanes twice as wide, so no n overflows.
@@ -33,6 +35,7 @@ class OutcomeTable:
 
     rows: NDArray[np.uint64]
     bits: int
+    largest: int
     places: list[int]
 
     @classmethod
@@ -41,11 +44,11 @@ class OutcomeTable:
         rows = np.zeros(len(columns[0]), dtype=np.uint64)
         for shift, place in zip(_lanes(bits), places, strict=False):
             rows |= columns[place].astype(np.uint64) << np.uint64(shift)
-        return cls(rows, bits, places)
+        return cls(rows, bits, max(1, *(int(columns[place].max()) for place in places)), places)
 
     def sums(self, drawn: Integers, scratch: NDArray[np.uint8]) -> NDArray[Any]:
         bits, full = self.bits, (1 << self.bits) - 1
-        words = _fold(_gather(self.rows, drawn, scratch), full)[np.newaxis]
+        words = _fold(_gather(self.rows, drawn, scratch), full // self.largest)[np.newaxis]
         while bits < _WIDE:
             mask = np.uint64(sum(full << shift for shift in _lanes(2 * bits)))
             halves = np.concatenate([words, words >> np.uint64(bits)])
@@ -91,11 +94,18 @@ class FloatTable:
 
 def pack(columns: Sequence[NDArray[Any]]) -> list[OutcomeTable | FloatTable]:
     """Tables that hold every column once, those of outcomes last; `places` says which."""
-    binary = np.array([((column == 0) | (column == 1)).all() for column in columns])
-    outcomes, floats = np.flatnonzero(binary).tolist(), np.flatnonzero(~binary).tolist()
+    floats, counts, outcomes = [], [], []
+    for place, column in enumerate(columns):
+        if not ((column >= 0) & (column <= LARGEST_COUNT) & (column == np.floor(column))).all():
+            floats.append(place)
+        elif column.max() > 1:
+            counts.append(place)
+        else:
+            outcomes.append(place)
+    packed = _batches(counts, COUNTS_A_TABLE) + _batches(outcomes, OUTCOMES_A_TABLE)
     return [
         *(FloatTable.of(columns, places) for places in _batches(floats, FLOATS_A_TABLE)),
-        *(OutcomeTable.of(columns, places) for places in _batches(outcomes, OUTCOMES_A_TABLE)),
+        *(OutcomeTable.of(columns, places) for places in packed),
     ]
 
 

@@ -41,6 +41,15 @@ def test_no_lane_overflows_past_65535_questions(width):
     assert (sums == by_definition(columns, Resampling(3))).all()
 
 
+@pytest.mark.parametrize("largest", [2, 3, 51, 63, 64, 255])
+@pytest.mark.parametrize("n", [1, 541, 70_001])
+def test_no_lane_overflows_with_counts(n, largest):
+    rng = np.random.default_rng(n)
+    columns = [np.full(n, float(largest)), *rng.integers(largest - 1, largest + 1, (10, n))]
+    columns += [rng.random(n) < 0.5, rng.integers(0, 5, n) / 2]
+    assert (resampled_sums(columns, Resampling(3)) == by_definition(columns, Resampling(3))).all()
+
+
 def test_equal_columns_keep_their_places():
     a, b = np.random.default_rng(2).random((2, 300)) < 0.5
     columns = [a, b, a.copy(), b.astype(float), a]
