@@ -188,8 +188,9 @@ def _plain_fields(plan: Plan, models: Sequence[str], bench: BenchPlan, k: int) -
     lacking = [model for model in models if model not in bench.entries]
     logs: object = None if bench.logs == "{model}" else bench.logs
     if not plan.grid:
-        by_model = {model: entry_pattern(plan.folder, bench.entries[model]) for model in covered}
-        logs = _tables_pattern(plan, bench) or shared_pattern(by_model)
+        logs = _tables_pattern(plan, bench) or shared_pattern(
+            {model: entry_pattern(plan.folder, bench.entries[model]) for model in covered}
+        )
         lacking = lacking if isinstance(logs, str) or "*" in logs else []
     by_lack = len(models) > _FEW_MODELS and len(lacking) < len(covered)
     by_lack = by_lack and not any("*" in model for model in lacking)
