@@ -11,12 +11,12 @@ from pathlib import Path
 
 import numpy as np
 
-from genera_numeri.findings import Finding, error, note
+from genera_numeri.findings import Finding, InputError, error, note
 from genera_numeri.formats.perplexity.log import (
     Hit,
     Log,
-    find_once,
     open_log,
+    second_run,
     stopped,
     unknown_layout,
 )
@@ -83,6 +83,8 @@ _OLD_LABELS = {
     **{f"kld_p{rank}": f"KLD_{rank:02}" for rank in (10, 5, 1)},
     "kld_min": "Minimum",
 }
+_LABEL_START = r"(?=[A-Z]|[\d.]{3,4}%)"
+"""Spares a long table of chunks from being tried against every label."""
 _ANY_STATISTIC = re.compile(r"(?m)^[^:\n]{1,40}: +-?\d+\.\d+ *(?:±|\+/-)")
 _METHOD = "llama-perplexity's KL-divergence statistics"
 _HALF_UNIT = 5.1e-7
@@ -95,7 +97,7 @@ def read(path: Path) -> Record:
     rows = log.find_all(_ROW)
     if not rows and (log.find(_OLD_TITLE) or log.find(_OLD_ROW)):
         return _read_old(log)
-    hits = {name: hit for name in _LABELS if (hit := _statistic(log, name))}
+    hits = _statistics(log, {name: label for name, (label, _) in _LABELS.items()})
     check_chunks(log, rows, finished=bool(hits))
     last = hits.get("same_top")
     if (rows and "kld" not in hits) or not last or not last.text.endswith("%"):
@@ -127,8 +129,7 @@ def _chunks(value: Value, rows: Sequence[Hit]) -> Chunks | None:
 
 def _read_old(log: Log) -> Record:
     rows = log.find_all(_OLD_ROW)
-    found = {n: find_once(log, re.compile(label + _VALUE)) for n, label in _OLD_LABELS.items()}
-    hits = {name: hit for name, hit in found.items() if hit}
+    hits = _statistics(log, _OLD_LABELS)
     check_chunks(log, rows, finished=bool(hits))
     if "kld" not in hits or hits["kld"].line == log.open_line:
         raise stopped(log, "before the end of its statistics", _last_line(rows, hits))
@@ -157,12 +158,17 @@ def _value(log: Log, hit: Hit, name: str, rows: Sequence[Hit]) -> Value:
     return replace(value, transcribed=True, chunks=_chunks(value, rows), higher_is_better=higher)
 
 
-def _statistic(log: Log, name: str) -> Hit | None:
-    hits = log.find_all(re.compile(_LABELS[name][0] + _VALUE))
-    # Some builds print the 99th percentile twice.
-    if name == "kld_p99" and len({hit["value"] for hit in hits}) == 1:
-        return hits[0]
-    return find_once(log, hits[0].match.re) if len(hits) > 1 else next(iter(hits), None)
+def _statistics(log: Log, labels: Mapping[str, str]) -> dict[str, Hit]:
+    """By name, in the order of `labels`. One pattern compiles much faster than one for each."""
+    either = "|".join(f"{label}(?P<{name}>)" for name, label in labels.items())
+    found: dict[str, Hit] = {}
+    for hit in log.find_all(re.compile(f"{_LABEL_START}(?:{either}){_VALUE}")):
+        name = next(name for name in labels if hit[name] is not None)
+        first = found.setdefault(name, hit)
+        # Some builds print the 99th percentile twice.
+        if first is not hit and not (name == "kld_p99" and first["value"] == hit["value"]):
+            raise InputError(second_run(hit.path, hit.line))
+    return {name: found[name] for name in labels if name in found}
 
 
 def _last_line(rows: Sequence[Hit], hits: Mapping[str, Hit]) -> int:

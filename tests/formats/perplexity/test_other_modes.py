@@ -86,10 +86,17 @@ def test_kl_divergence(tmp_path, encoding):
         (KLD, "KLD:  10.174476", "KLD:  nan", "run-nan"),
         (KLD, "over 4 chunks", "over 5 chunks", "row-count"),
         (KLD, "Same top p:  3.346", "", "run-cut"),
+        (KLD, "Same top p:", "Same top p:  3.346 ± 0.799 %\nSame top p:", "several-runs"),
+        (KLD, "26.815992", "26.815992\n99.0%   KLD:  26.815993", "several-runs"),
     ],
 )
 def test_each_check_fails_on_its_own_edit(tmp_path, source, old, new, code):
     assert set(codes(refusal(edited(source, tmp_path, old, new)))) == {code}
+
+
+def test_a_99th_percentile_printed_twice_is_one_run(tmp_path):
+    path = edited(KLD, tmp_path, "26.815992", "26.815992\n99.0%   KLD:  26.815992")
+    assert [v.value for v in read(path).values] == [v.value for v in read(KLD).values]
 
 
 def test_runs_on_one_reference_share_its_perplexity(tmp_path):
