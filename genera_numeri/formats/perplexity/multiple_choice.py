@@ -232,16 +232,21 @@ def _convert(texts: list[str]) -> tuple[Floats, Integers]:
     import pyarrow
     from pyarrow import csv
 
+    codes = np.frombuffer("\n".join(texts).encode(), np.uint8)
+    # Arrow's own allocator would hold on to 40 MB more.
+    pool = pyarrow.system_memory_pool()
     # A copy that Arrow owns: its threads may drop it after Python has begun to exit.
-    data = pyarrow.BufferOutputStream()
-    size = data.write("\n".join(texts).encode().replace(b"\t", b"\n"))
+    data = pyarrow.BufferOutputStream(pool)
+    # A tab plus one is a line feed, and `bytes.replace` is eight times slower.
+    size = data.write(codes + (codes == ord("\t")))
     table = csv.read_csv(
         pyarrow.BufferReader(data.getvalue()),
         csv.ReadOptions(column_names=["field"], use_threads=False, block_size=size + 1),
         csv.ParseOptions(quote_char=False),
         csv.ConvertOptions(column_types={"field": pyarrow.float64()}, null_values=["MCLP"]),
+        memory_pool=pool,
     )
-    column = table.combine_chunks().column(0).chunk(0)
+    column = table.combine_chunks(pool).column(0).chunk(0)
     if column.null_count != len(texts):
         raise ValueError("two lines ran together")
     # `to_numpy` would import pandas where that is installed.
