@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -199,7 +200,7 @@ def _check_distinct(measurements: Sequence[Measurement]) -> Iterator[Finding]:
     """One path read as two models is an error, and a byte-for-byte copy a warning."""
     readers: dict[Hashable, list[tuple[Measurement, Path]]] = {}
     real = cache(Path.resolve)
-    for measurement in measurements:
+    for measurement in _sharing_bytes(measurements):
         for source, content, conclusive in _contents(measurement):
             earlier = readers.setdefault((source.sha256, content), [])
             twins = [(m, real(p) == real(source.path)) for m, p in earlier if m is not measurement]
@@ -223,6 +224,17 @@ def _check_distinct(measurements: Sequence[Measurement]) -> Iterator[Finding]:
                 remedy = "Check that it was not copied by mistake."
                 yield warning("same-log", message, source.path, remedy=remedy)
                 break
+
+
+def _sharing_bytes(measurements: Sequence[Measurement]) -> list[Measurement]:
+    """Those with a file whose bytes another one has too."""
+    hashes = [
+        {source.sha256 for part in (own.run, *own.values) if part for source in part.sources}
+        for own in measurements
+    ]
+    readers = Counter(sha256 for own in hashes for sha256 in own)
+    shared = {sha256 for sha256, count in readers.items() if count > 1}
+    return [own for own, files in zip(measurements, hashes, strict=True) if files & shared]
 
 
 def _differ(a: Measurement, b: Measurement) -> bool:
