@@ -353,10 +353,11 @@ class Coverage:
     def _add_filing(self, benches: Collection[Aligned]) -> None:
         """Name the logs that could be swapped, misfiled or cut without any check noticing."""
         every = [(own, bench) for bench in benches for own in _each_run(bench) if not own.pending]
+        users = Counter(sha256 for bench in benches for sha256 in _fixed_inputs(bench.expected))
         for is_shown, clause in (
             (_model_is_shown, "that the logs of {} are filed under the right model"),
             (
-                partial(_bench_is_shown, benches=benches),
+                partial(_bench_is_shown, users=users),
                 "that the logs of {} are filed under the right bench, in order",
             ),
             (_end_is_shown, "that no row is missing from the logs of {}"),
@@ -408,13 +409,15 @@ def _model_is_shown(own: Measurement, bench: Aligned) -> bool:
     return bool(own.jobs) and all(hashes - others or job.model == own.model for job in own.jobs)
 
 
-def _bench_is_shown(own: Measurement, bench: Aligned, benches: Collection[Aligned]) -> bool:
-    """A job record shows it by the bench's name, and so do inputs or a key of this bench alone."""
+def _bench_is_shown(own: Measurement, bench: Aligned, users: Counter[str]) -> bool:
+    """A job record shows it by the bench's name, and so do inputs or a key of this bench alone.
+
+    `users` counts the benches that have each input or key.
+    """
     if own.jobs and all(job.bench == str(own.bench) for job in own.jobs):
         return True
     expected = bench.expected
-    others = [other.expected for other in benches if other is not bench]
-    if any(_fixed_inputs(expected) & _fixed_inputs(other) for other in others):
+    if any(users[sha256] > 1 for sha256 in _fixed_inputs(expected)):
         return False
     if own.run and own.run.gold is not None and (expected.key or expected.gold):
         return True
