@@ -47,6 +47,8 @@ class Metric:
     """True marks an event to count, such as a loop, and not a right answer."""
     as_logged: bool = False
     """True when a harness scored each response, and the reader could not score it again."""
+    samples: int = 0
+    """For a mean of right-or-wrong samples: their number, if every question has as many."""
 
     @classmethod
     def of_outcomes(cls, right: NDArray[Any]) -> Metric:

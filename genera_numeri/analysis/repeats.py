@@ -135,6 +135,11 @@ def mean_value(values: Sequence[Value], expected: Expected) -> Value:
     )
 
 
+def pass_name(metric: str, k: int) -> str:
+    """EvalPlus has two scores, and the pass@k of `plus_pass@1` must not take the other's name."""
+    return f"{metric[:-1]}{k}" if metric.endswith("pass@1") else f"pass@{k}"
+
+
 def _with_pass_at(
     measurement: Measurement, runs: Sequence[Run], expected: Expected, findings: list[Finding]
 ) -> Measurement:
@@ -143,20 +148,24 @@ def _with_pass_at(
         return measurement
     run, model, path = measurement.run, measurement.model, measurement.sources[0].path
     name = run and next((n for n in (*expected.metrics, *run.metrics) if n in run.metrics), None)
-    if not (run and name and all(own.metrics[name].binary for own in runs)):
-        message = f"pass@k needs right-or-wrong outcomes by question, and {model} has none"
-        findings.append(warning("pass-at-undefined", message, path, remedy="Keep the samples."))
+    means = [own.metrics[name] for own in runs] if name else []
+    counts = [mean.samples or int(mean.binary) for mean in means]
+    if not (run and name and all(counts)):
+        message = f"{model} has no pass@k: that needs right-or-wrong samples of each question"
+        remedy = "Keep the samples, the same number for every question, or drop `pass_at`."
+        findings.append(warning("pass-at-undefined", message, path, remedy=remedy))
         return measurement
+    total = sum(counts)
     # A baseline that ran once is no mistake.
-    if (beyond := [k for k in expected.pass_at if k > len(runs)]) and len(runs) > 1:
-        message = f"{model} has no pass@{beyond[0]}: that needs more than its {len(runs)} runs"
+    if (beyond := [k for k in expected.pass_at if k > total]) and total > 1:
+        message = f"{model} has no pass@{beyond[0]}: that needs more than its {total} samples"
         findings.append(warning("pass-at-undefined", message, path, remedy="Lower `pass_at`."))
-    right = np.hstack([own.metrics[name].columns for own in runs]).sum(axis=1)
-    method = f"mean of 1 − C(r − c, k) / C(r, k), with c right of r = {len(runs)} samples by {name}"
+    right = np.rint(np.hstack([mean.columns for mean in means]) * counts).sum(axis=1)
+    method = f"mean of 1 − C(r − c, k) / C(r, k), with c right of r = {total} samples by {name}"
     metrics = {
-        f"pass@{k}": Metric(pass_at(k, right, len(runs)).reshape(-1, 1), method=method)
+        pass_name(name, k): Metric(pass_at(k, right, total).reshape(-1, 1), method=method)
         for k in expected.pass_at
-        if k not in beyond
+        if k not in beyond and pass_name(name, k) not in run.metrics
     }
     return replace(measurement, run=replace(run, metrics={**run.metrics, **metrics}))
 

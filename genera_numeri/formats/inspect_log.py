@@ -402,6 +402,9 @@ class _Scoring:
             method = method if len(questions[0]) > 1 else ""
             if metric := samples.metric_of(column, aggregate.column, method):
                 self._check(aggregate, means, column[~np.isnan(column)])
+                if aggregate.reducer in (None, "mean"):
+                    scores = samples.scores_of(questions, aggregate.column)
+                    metric = samples.with_samples(metric, scores)
                 metrics[aggregate.title], used[aggregate.column] = metric, True
             self._transcribe(aggregate, means if metric else None)
         for name in (name for name in used if name in self.unreadable):

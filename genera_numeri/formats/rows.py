@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from genera_numeri.records import Floats, Run
+from genera_numeri.records import Floats, Metric, Run
 
 _COLUMNS = (
     "lines",
@@ -48,8 +48,8 @@ def concatenate(runs: Sequence[Run]) -> Run:
         else:
             columns[name] = stack_options(parts) if name == "logprobs" else np.concatenate(parts)
     metrics = {
-        name: replace(metric, columns=np.concatenate([run.metrics[name].columns for run in runs]))
-        for name, metric in first.metrics.items()
+        name: joined_metric([run.metrics[name] for run in runs])
+        for name in first.metrics
         if all(name in run.metrics for run in runs)
     }
     sources = {s: None for run in runs for s in run.sources}
@@ -66,6 +66,13 @@ def concatenate(runs: Sequence[Run]) -> Run:
         protocol=_merged([run.protocol for run in runs]),
         **columns,
     )
+
+
+def joined_metric(parts: Sequence[Metric], tables: Sequence[NDArray[Any]] = ()) -> Metric:
+    """`tables` stand in for the parts' own columns."""
+    columns = np.concatenate(tables or [part.columns for part in parts])
+    is_even = len({part.samples for part in parts}) == 1
+    return replace(parts[0], columns=columns, samples=parts[0].samples if is_even else 0)
 
 
 def stack_options(parts: Sequence[Floats]) -> Floats:

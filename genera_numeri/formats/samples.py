@@ -23,7 +23,7 @@ from genera_numeri.formats.blocks import UNPROVED
 from genera_numeri.formats.format import DIALECT, Peek
 from genera_numeri.formats.lmeval.results import is_share
 from genera_numeri.formats.lmeval.stream import RESTORE, Rows, cause_of, data_start, parse
-from genera_numeri.formats.rows import concatenate
+from genera_numeri.formats.rows import concatenate, joined_metric
 from genera_numeri.formats.text import read_text
 from genera_numeri.records import Floats, Metric, Record, Run, Source, Value
 from genera_numeri.stats.repeats import pass_at
@@ -166,6 +166,13 @@ def metric_of(column: Floats, name: str, method: str = "") -> Metric | None:
     return Metric(column.reshape(-1, 1), unit=unit, method=method, as_logged=True)
 
 
+def with_samples(metric: Metric, scores: Sequence[Sequence[float]]) -> Metric:
+    """Tell the mean of these scores their number, so that it can give any pass@k."""
+    counts = set(map(len, scores))
+    is_even = len(counts) == 1 and all(score in (0, 1) for own in scores for score in own)
+    return replace(metric, samples=counts.pop()) if is_even else metric
+
+
 def mean_metrics(
     questions: Questions, name: str, first: str | None = None, more_k: Iterable[int] = ()
 ) -> dict[str, Metric]:
@@ -178,7 +185,7 @@ def mean_metrics(
     method = "mean over questions of the mean of their samples" if counts.max() > 1 else ""
     if (metric := metric_of(reduced(scores), name, method)) is None:
         return {}
-    metrics, fewest = {first or name: metric}, int(counts.min())
+    metrics, fewest = {first or name: with_samples(metric, scores)}, int(counts.min())
     if fewest > 1 and all(score in (0, 1) for own in scores for score in own):
         right = np.array([sum(own) for own in scores], dtype=np.int64)
         prefix = first.removesuffix("1") if first else f"{name}_pass@"
@@ -226,7 +233,7 @@ def joined_run(parts: Sequence[Run]) -> Run:
         if partly := any(metric.aggregation == "ratio" for metric in own):
             tables = [np.column_stack([t, np.ones(len(t))])[:, :2] for t in tables]
         kind = "ratio" if partly else "mean"
-        metrics[name] = replace(first, columns=np.concatenate(tables), aggregation=kind, unit=unit)
+        metrics[name] = replace(joined_metric(own, tables), aggregation=kind, unit=unit)
     return replace(concatenate([replace(part, metrics={}) for part in parts]), metrics=metrics)
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from genera_numeri.analysis.align import Aligned, align
 from genera_numeri.analysis.measurement import Measurement
+from genera_numeri.analysis.repeats import pass_name
 from genera_numeri.findings import (
     Finding,
     InputError,
@@ -122,7 +123,8 @@ def _of_metrics(
     wanted, where = study.config.benches[bench].metrics, ("benches", bench)
     known = dict.fromkeys(value.name for own in measurements for value in own.values)
     known |= dict.fromkeys(name for own in measurements if own.run for name in own.run.metrics)
-    known |= dict.fromkeys(f"pass@{k}" for k in study.config.benches[bench].pass_at)
+    pass_at = study.config.benches[bench].pass_at
+    known |= dict.fromkeys(pass_name(name, k) for name in (*known, "") for k in pass_at)
     if unknown := [name for name in wanted or () if known and name not in known]:
         message, remedy = f"no log has the metric {unknown[0]!r}", did_you_mean(unknown[0], known)
         findings.append(study.error("metric-unknown", message, *where, "metrics", remedy=remedy))

@@ -10,6 +10,7 @@ from genera_numeri.analysis.align import Aligned
 from genera_numeri.analysis.analyse import Analysis
 from genera_numeri.analysis.contrast import Test
 from genera_numeri.analysis.design import Design, Pair
+from genera_numeri.analysis.repeats import pass_name
 from genera_numeri.files import worker_count
 from genera_numeri.findings import Finding, InputError, did_you_mean, gathering, listing
 from genera_numeri.formats.patterns import unmatched
@@ -65,7 +66,8 @@ def _metrics(declared: Collection[str], aligned: Aligned) -> tuple[str, ...]:
     if not aligned.records:
         return tuple(dict.fromkeys(declared)) or ("acc",)
     known = dict.fromkeys(name for run in aligned.runs.values() for name in run.metrics)
-    asked = (*declared, *(f"pass@{k}" for k in aligned.expected.pass_at if declared))
+    main = [name for name in declared if name in known][:1]
+    asked = (*declared, *(pass_name(name, k) for name in main for k in aligned.expected.pass_at))
     return tuple(dict.fromkeys(name for name in asked if name in known) or known)
 
 
@@ -97,7 +99,7 @@ def check_fields(study: Study, name: str, analysis: Analysis) -> Iterator[Findin
     """Warn of a field that has no effect, and of a limit that is exceeded with no claim on it."""
     settings, aligned = study.config.benches[name], analysis.aligned
     yield from _check_without(study, name)
-    yield from _check_pass_at(study, name, aligned)
+    yield from _check_pass_at(study, name, analysis)
     yield from _check_max_kld(study, name, analysis)
     if not aligned.by_question:
         for field in (field for field in ("n", "key", "subsets") if getattr(settings, field)):
@@ -133,10 +135,13 @@ def _check_without(study: Study, name: str) -> Iterator[Finding]:
         yield study.warning("field-unused", message, "benches", name, "without", remedy=remedy)
 
 
-def _check_pass_at(study: Study, name: str, aligned: Aligned) -> Iterator[Finding]:
+def _check_pass_at(study: Study, name: str, analysis: Analysis) -> Iterator[Finding]:
     """Warn of pass@k where every model ran once. `align` warns only of a model with repeats."""
+    aligned, main = analysis.aligned, analysis.design.metrics[:1]
     models, beyond = aligned.measurements.values(), [k for k in aligned.expected.pass_at if k > 1]
-    if beyond and not any(own.repeats or own.pending for own in models):
+    means = (run.metrics[n] for run in aligned.runs.values() for n in main if n in run.metrics)
+    is_single = all(mean.binary and mean.samples <= 1 for mean in means)
+    if beyond and is_single and not any(own.repeats or own.pending for own in models):
         message = f"{name} has no pass@{beyond[0]}: each of its models ran once"
         remedy = "Put {repeat} in the pattern of its logs, or drop `pass_at`."
         yield study.warning("pass-at-undefined", message, "benches", name, "pass_at", remedy=remedy)

@@ -1,0 +1,83 @@
+"""A bench's `pass_at`, with the samples in one log, in several, or in both."""
+
+import copy
+from itertools import combinations
+from statistics import mean
+
+import pytest
+
+from tests.formats.harnesses import files
+from tests.studies import ledger
+
+TASKS = [[1, 0, 0, 0, 0, 1], [0] * 6, [1] * 6, [0, 0, 1, 0, 0, 0]]
+
+
+def share_of_draws(k, tasks=TASKS):
+    return pytest.approx(100 * mean(mean(map(any, combinations(own, k))) for own in tasks))
+
+
+def table(path, tasks, first=0):
+    rows = (f"{n},{k},{x}\n" for n, own in enumerate(tasks, first) for k, x in enumerate(own))
+    files.write(path, "id,attempt,correct\n" + "".join(rows))
+
+
+def epochs(path, tasks):
+    log = files.inspect_log("C" * len(tasks))
+    log["samples"] = [
+        copy.deepcopy(sample) | {"epoch": epoch, "scores": {"match": {"value": right}}}
+        for sample, own in zip(log["samples"], tasks, strict=True)
+        for epoch, right in enumerate(own, 1)
+    ]
+    log["eval"]["config"]["epochs"] = len(tasks[0])
+    log["results"] |= dict.fromkeys(("total_samples", "completed_samples"), len(log["samples"]))
+    log["results"]["scores"][0]["metrics"]["accuracy"]["value"] = mean(map(mean, tasks))
+    files.inspect_json(path, log)
+
+
+def made(folder, logs, more="pass_at = [3, 4]"):
+    (folder / "numbers.toml").write_text(
+        f'format = 1\n[models.a]\n[benches.b]\nlogs = "{logs}"\nn = 4\nrepeats = "samples"\n{more}'
+    )
+    return ledger(folder)
+
+
+def undefined(numbers):
+    return [f.message for f in numbers.findings if f.code == "pass-at-undefined"]
+
+
+@pytest.mark.parametrize(
+    ("write", "name"), [(table, "a.csv"), (files.humaneval, "a.jsonl"), (epochs, "a.json")]
+)
+def test_the_samples_of_one_log_give_any_k(tmp_path, write, name):
+    write(tmp_path / name, TASKS)
+    numbers = made(tmp_path, name)
+    assert [numbers[f"b.a.pass@{k}"].value for k in (3, 4)] == [*map(share_of_draws, (3, 4))]
+    assert undefined(numbers) == []
+
+
+def test_the_samples_of_several_logs_are_pooled(tmp_path):
+    table(tmp_path / "run0.csv", [own[:3] for own in TASKS])
+    table(tmp_path / "run1.csv", [own[3:] for own in TASKS])
+    numbers = made(tmp_path, "run{repeat}.csv", "pass_at = [4, 7]")
+    assert numbers["b.a.pass@4"].value == share_of_draws(4)
+    assert undefined(numbers) == ["a has no pass@7: that needs more than its 6 samples"]
+
+
+@pytest.mark.parametrize(
+    "rest", [[[1, 0, 0], [0, 1, 1]], [[1, 0, 0, 0, 0, 1], [0, 1, 1]], [[0.5] * 6, [0] * 6]]
+)
+def test_uneven_or_graded_samples_give_none(tmp_path, rest):
+    table(tmp_path / "part0.csv", TASKS[:2])
+    table(tmp_path / "part1.csv", rest, first=2)
+    numbers = made(tmp_path, "part*.csv")
+    assert "b.a.pass@3" not in numbers and len(undefined(numbers)) == 1
+
+
+def test_evalplus_keeps_its_two_scores_apart(tmp_path):
+    for run in range(6):
+        statuses = [[("pass", "pass" if own[run] else "fail")] for own in TASKS]
+        files.evalplus(tmp_path / f"run{run}.json", statuses)
+    more = 'metrics = ["plus_pass@1", "pass@1"]\npass_at = [1, 3]'
+    numbers = made(tmp_path, "run{repeat}.json", more)
+    assert numbers["b.a.pass@1"].value == 100
+    assert [numbers[f"b.a.plus_pass@{k}"].value for k in (1, 3)] == [*map(share_of_draws, (1, 3))]
