@@ -107,10 +107,10 @@ def check_fields(study: Study, name: str, analysis: Analysis) -> Iterator[Findin
             yield study.warning("field-unused", message, "benches", name, field)
     for field, test in _LIMITS.items():
         words = {
-            f"{own.scope}.{contrast.pair[0]}.vs.{contrast.pair[1]}": contrast.word(test)
+            own.key(model, metric, versus).with_stat(test): contrast.word(test)
             for own in (analysis, *analysis.subsets)
-            for contrast in own.contrasts.values()
-            if (contrast.metric or contrast.seeds_p is not None) and test in contrast.verdicts
+            for ((model, versus), metric), contrast in own.contrasts.items()
+            if test in contrast.verdicts
         }
         used = words or any(record.values for record in aligned.records.values())
         used = used or any(analysis.is_pending(*pair) for pair in analysis.design.pairs)
@@ -121,7 +121,7 @@ def check_fields(study: Study, name: str, analysis: Analysis) -> Iterator[Findin
             )
             yield study.warning("limit-unused", message, "benches", name, field, remedy=remedy)
         if beyond := listing(
-            pair for pair, word in words.items() if word in ("different", "failed")
+            str(key) for key, word in words.items() if word in ("different", "failed")
         ):
             message, remedy = f"beyond `{field}`: {beyond}", "A claim on it would fail the study."
             yield study.warning("limit-exceeded", message, "benches", name, field, remedy=remedy)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from genera_numeri.config.grid import REPEAT, RepeatKind
-from genera_numeri.findings import Finding, InputError, counted, error, gathering, listing
+from genera_numeri.findings import Finding, InputError, error, gathering, listing
 from genera_numeri.formats import registry
 from genera_numeri.study.grid import places_of
 from genera_numeri.study.study import Study
@@ -114,9 +114,13 @@ def check_repeats(
     # A baseline is often run once, under the name of the first seed.
     references = {study.reference_of(bench, model) for model in runs}
     counts = {m: len(own) for m, own in repeated.items() if len(own) > 1 or m not in references}
-    most = max(counts.values(), default=0)
-    short = (f"{m} has {listing(map(str, runs[m]))}" for m, n in counts.items() if n < most)
+    fullest = max(counts, key=counts.__getitem__, default="")
+    names = {model: listing(map(str, runs[model])) for model in counts}
+    short = (f"{m} has only {names[m]}" for m, n in counts.items() if n < counts[fullest])
     if text := "; ".join(list(short)[:5]):
-        message = f"on {bench} some models have {counted(most, 'repeat')}, but {text}"
-        remedy = "Restore the missing runs. The numbers rest on those that are there."
+        message = f"on {bench} {fullest} has the repeats {names[fullest]}, but {text}"
+        remedy = (
+            "Restore the missing runs, or leave out a stray one. "
+            "The numbers rest on those that are there."
+        )
         yield study.warning("grid-hole", message, *where, remedy=remedy)

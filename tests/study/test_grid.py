@@ -177,7 +177,7 @@ def test_factors_come_from_fields_and_a_filter_picks_among_reruns(tmp_path):
             "qwen/awq-w4/seed1",
             "",
             "grid-hole",
-            "on piqa some models have 3 repeats, but qwen_awq_4 has 0, 2",
+            "on piqa llama_awq_4 has the repeats 0, 1, 2, but qwen_awq_4 has only 0, 2",
         ),
         (
             "qwen/fp16",
@@ -283,6 +283,20 @@ def test_pass_at_k_of_single_runs_is_reported(tmp_path):
 def test_a_loss_over_seeds_is_reported_with_or_without_samples(tmp_path, samples):
     study(tmp_path, bench="max_loss = 1", samples=samples, seeds=range(8), bases=["llama"])
     assert "limit-exceeded" in [code for code, _ in said(tmp_path, "warning")]
+
+
+def test_a_loss_over_seeds_is_not_hidden_by_a_later_metric(tmp_path):
+    for name, right in {"fp16": 50, "q/seed0": 20, "q/seed1": 21, "q/seed2": 22}.items():
+        (path := tmp_path / f"{name}.csv").parent.mkdir(exist_ok=True)
+        steady = 40 + right % 2
+        rows = (f"{n},{int(n < right)},{int(n < steady)}\n" for n in range(60))
+        path.write_text("id,correct,acc\n" + "".join(rows))
+    (tmp_path / "numbers.toml").write_text(
+        'format = 1\n[grid]\npaths = ["{method=fp16}.csv", "{method}/seed{repeat}.csv"]\n'
+        'reference.method = "fp16"\nrepeats = "seeds"\n[benches.quiz]\nn = 60\nmax_loss = 10'
+    )
+    assert ledger(tmp_path)["quiz.q.vs.fp16.acc.gate"].value == "passed"
+    assert ("limit-exceeded", "beyond `max_loss`: quiz.q.vs.fp16.gate") in said(tmp_path, "warning")
 
 
 def test_verify_counts_every_repeat_and_takes_no_average_for_a_log(tmp_path, cli):

@@ -43,7 +43,7 @@ def test_a_ratio_is_of_the_means_and_its_interval_is_welchs(tmp_path):
     }
     assert {key: found[key].value for key in expected} == pytest.approx(expected)
     assert found["b.a.tg128"].provenance.origin == "recomputed"
-    assert not found.findings
+    assert [f.message for f in found.findings] == ["beyond `margin`: b.a.vs.ref.tg128.verdict"]
 
 
 def test_other_settings_are_named_in_a_warning_and_in_the_method(tmp_path):
