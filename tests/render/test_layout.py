@@ -76,6 +76,16 @@ def runs(base, method, task):
     return [grids.score(base, method, seed, task) for seed in grids.SEEDS]
 
 
+def test_an_average_of_another_metric_than_its_column_says_so(plain):
+    start = PLAIN.replace('{ acc = "/acc" }', '{ acc = "/acc", other = "/ppl" }')
+    start += '[benches.qb]\ncolumns = { score = { acc = "/acc" }, unit = "%" }\n'
+    start += '[suites.avg]\nbenches = ["qa", "qb"]\n'
+    assert "counts" not in table(plain, "", start).markdown()
+    start += 'metrics.qa = "other"\n'
+    assert "avg counts qa by other, unlike this table." in table(plain, "", start).markdown()
+    assert "counts" not in table(plain, 'benches = ["qb", "avg"]', start).markdown()
+
+
 def test_factors_on_both_axes_with_the_change_from_each_reference(plain):
     fields = 'benches = ["ppl"]\nrows = "base"\ncolumns = "method"\ncell = ["score", "change"]'
     assert shown(plain, fields + "\ndigits = 1\nbold = true") == [

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from genera_numeri import limits
 from genera_numeri.analysis.analyse import Analysis
-from genera_numeri.analysis.suites import MEAN
+from genera_numeri.analysis.suites import MEAN, Suite
 from genera_numeri.config.displays import MODEL, TableColumn, TableSettings
 from genera_numeri.findings import did_you_mean, listing
 from genera_numeri.keys import SUITES
@@ -87,7 +87,21 @@ def lay_out(display: Display, settings: TableSettings) -> TableLayout:
     if benches and not any("bench" in names_in(own) for own in (*layout.down, *layout.across)):
         layout.notes.append(f"On {_bench_label(display, benches[0])}.")
     _fill(layout, _place(layout, models, benches))
+    layout.notes += _other_metrics(display, benches)
     return layout
+
+
+def _other_metrics(display: Display, benches: Sequence[Analysis]) -> Iterator[str]:
+    """Say where an average is not that of the scores beside it."""
+    shown = {bench.scope: display.headline(bench) for bench in benches}
+    for suite in (bench for bench in benches if isinstance(bench, Suite)):
+        others = [
+            f"{display.label(own.bench)} by {own.metric}"
+            for own in suite.members
+            if shown.get(own.bench.scope, own.metric) != own.metric
+        ]
+        if others:
+            yield f"{display.label(suite)} counts {', '.join(others)}, unlike this table."
 
 
 def _listed(given: _Item | tuple[_Item, ...] | None) -> tuple[_Item, ...]:
