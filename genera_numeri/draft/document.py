@@ -340,6 +340,10 @@ def guess_warnings(plan: Plan) -> Iterator[Finding]:
             "is written as a share."
         )
         yield warning("guessed", message, remedy=remedy)
+    if plan.crossed and not (plan.chosen or plan.grouped):
+        message = "no model is compared: the names suggest several base models, and no baseline"
+        remedy = "Give --reference the method that each base is compared with, or one model."
+        yield warning("guessed", message, remedy=remedy)
     if plan.grid and plan.grid.reruns:
         message = f"{plan.grid.reruns} ran more than once, and the last log of each run is taken"
         yield warning("guessed", message, remedy="Choose with `where`, `without` or `reruns`.")

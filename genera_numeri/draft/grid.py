@@ -51,7 +51,7 @@ def grid_plans(logs: Logs, hint: str | None) -> Iterator[Plan]:
             reruns |= {names[entry]: None} if scheme.paths[entry].repeat in runs else {}
             runs[scheme.paths[entry].repeat] = entry
         bench.entries = {model: next(iter(own.values())) for model, own in bench.repeats.items()}
-    plan.sort_benches()
+    plan.finish()
     if not are_distinct(plan.models):
         return
     plan.suite = average(plan)

@@ -30,7 +30,7 @@ from genera_numeri.draft.grouping import (
     words_of,
 )
 from genera_numeri.draft.own_results import own_entries
-from genera_numeri.draft.references import Name, find_groups
+from genera_numeri.draft.references import Name, are_crossed, find_groups
 from genera_numeri.files import Progress
 from genera_numeri.findings import (
     Finding,
@@ -136,6 +136,8 @@ class Plan:
     grid: GridPlan | None = None
     references: dict[str, str] = field(default_factory=dict)
     """That of each model, where the models fall into groups."""
+    crossed: bool = False
+    """Whether the models' names cross two factors, of which either may be the base model."""
     suite: dict[str, object] = field(default_factory=dict)
     """The fields of the average over the benches."""
     card_only: bool = False
@@ -153,13 +155,19 @@ class Plan:
 
     @property
     def reference(self) -> str | None:
-        """That of the whole study. None where each group has its own."""
-        if self.chosen or not (self.references or (self.grid and self.grid.reference)):
-            return self.chosen or likely_reference(self.active)
-        return None
+        """That of the whole study. None where each group has its own, or may need one."""
+        if self.chosen or self.grouped or self.crossed:
+            return self.chosen
+        return likely_reference(self.active)
 
-    def sort_benches(self) -> None:
+    @property
+    def grouped(self) -> bool:
+        return bool(self.references or (self.grid and self.grid.reference))
+
+    def finish(self) -> None:
+        """Once each bench has its models."""
         self.benches.sort(key=lambda bench: (bench.first.run is None, bench.name.casefold()))
+        self.crossed = are_crossed([tuple(words_of(self.labels.get(m, m))) for m in self.models])
 
     def without_truncated(self, groups: Sequence[BenchGroup]) -> list[BenchGroup]:
         return _drop_truncated(groups, self.skipped)
@@ -233,7 +241,7 @@ def listed_plan(logs: Logs, hint: str | None) -> Plan:
             seen[wanted] += 1
             bench.entries[safe[wanted, again]] = entry
     plan.labels = {name: w for (w, again), name in safe.items() if name != w and not again}
-    plan.sort_benches()
+    plan.finish()
     plan.references = _group_references(plan.models, hint)
     return plan
 

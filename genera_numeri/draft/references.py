@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -20,6 +22,8 @@ _PLAIN = frozenset(
 """Words that mark an unchanged model."""
 _LIKELY = _PLAIN | {"base", "dense", "full", "precision", "fp", "none", "no", "quant", "model"}
 _NEVER_ALONE = frozenset({"quant", "model", "no", "precision"})
+_CHANGED = re.compile(r"(?i)w[1-8](?:a\d+)?(?:g\d+)?|[1-8]bits?|(?:int|nf|fp)[1-8]|kv")
+"""Words of a method, which no base model has in its name."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,20 @@ def find_groups(
     groups = [*most, *_without_reference(names, most)]
     found = sum(len(group.members) + bool(group.reference) for group in groups)
     return groups if 3 * found >= 2 * len(names) else []
+
+
+def are_crossed(names: Sequence[Phrase]) -> bool:
+    """Whether names cross two factors, as llama-sft, llama-dpo, qwen-sft and qwen-dpo do."""
+    heads: dict[Phrase, set[Phrase]] = {}
+    for name in names:
+        for at in range(1, len(name)):
+            heads.setdefault(name[at:], set()).add(name[:at])
+    for own in {frozenset(own) for own in heads.values() if 1 < len(own) <= len(names) / 2 + 1}:
+        tails = Counter(n[at:] for n in names for at in range(1, len(n)) if n[:at] in own)
+        shared = [count for count in tails.values() if count > 1]
+        if len(shared) > 1 and tails.total() >= len(names) and 3 * sum(shared) >= 2 * len(names):
+            return True
+    return False
 
 
 def _is_regular(groups: Sequence[ModelGroup]) -> bool:
@@ -96,7 +114,12 @@ def _by_marker(names: Sequence[Name], hint: Sequence[str]) -> Iterator[dict[Name
             or any([w.lower() for w in p[-2:]] == ["no", "quant"] and "no" in words for p in name)
         }
 
-    if len(hinted := marked(hint)) > 1:
+    present = {word.lower() for name in names for phrase in name for word in phrase}
+    named = present.intersection(hint)
+    hinted = {
+        n: base for n, base in marked(hint).items() if named <= set(map(str.lower, _words(n)))
+    }
+    if len(hinted) > 1:
         yield hinted
     # A folder of that name says more than a word in the name of a base, such as Qwen3-8B-Base.
     by_phrase = {n: tuple(p for p in n if not _LIKELY.issuperset(map(str.lower, p))) for n in names}
@@ -104,7 +127,6 @@ def _by_marker(names: Sequence[Name], hint: Sequence[str]) -> Iterator[dict[Name
     yield {name: by_phrase[name] for name in likely if by_phrase[name] != name}
     yield marked(_PLAIN)
     yield likely
-    present = {word.lower() for name in names for phrase in name for word in phrase}
     yield from (
         marked([word]) for word in sorted(present & _LIKELY, key=lambda w: (reference_rank(w), w))
     )
@@ -137,7 +159,14 @@ def _grouped(
     references: dict[Name, Name] = {}
     for name in sorted(bases, key=rank):
         references.setdefault(bases[name], name)
-    if 2 * len(references) > len(names) + 1:
+    # Beside `llama-fp16`, the marker in `llama-w4-kv-fp16` belongs to a method.
+    words, outermost = {base: _words(base) for base in references}, 0
+    for base, own in words.items():
+        added = [own - other for b, other in words.items() if other < own and len(b) == len(base)]
+        outermost += not added
+        if any(_CHANGED.fullmatch(word) for more in added for word in more):
+            del references[base]
+    if 2 * outermost > len(names) + 1:
         return []
     members: dict[Name, list[Name]] = {base: [] for base in sorted(references, key=size)[::-1]}
 

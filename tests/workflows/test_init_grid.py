@@ -1,5 +1,6 @@
 """Drafts of folders with several base models, methods and seeds."""
 
+import itertools
 import json
 import shutil
 import statistics
@@ -208,3 +209,44 @@ def test_job_records_are_carried_over(tmp_path):
         assert drafted["benches"][name]["run"].items() >= own["benches"][name]["run"].items()
     inputs = [drafted["benches"][name]["inputs"] for name in ("piqa", "mmluval", "kl")]
     assert inputs == ["piqa.bin", "mmluval_*.bin", "text.txt"]
+
+
+def compared(made):
+    pairs = ((number.address.model, number.address.versus) for number in made.numbers.values())
+    return {pair for pair in pairs if pair[1]}
+
+
+@pytest.mark.parametrize("reference", [None, "fp16"])
+@pytest.mark.parametrize("seeds", [(0,), (0, 1, 2)])
+@pytest.mark.parametrize("more", [(), ("w4-kv-int4",)])
+def test_a_method_with_the_word_of_the_baseline_is_no_reference(tmp_path, reference, seeds, more):
+    methods = ("w4-kv-fp16", "w4-kv-int8", *more)
+    pattern = "{base}-{method}" + "-seed{seed}" * (len(seeds) > 1)
+    grids.write_grid(tmp_path, pattern, "{base}-fp16", False, methods=methods, seeds=seeds)
+    _, made = computed(tmp_path, reference=reference)
+    assert compared(made) == {(f"{b}-{m}", f"{b}-fp16") for b in grids.BASES for m in methods}
+    ours = statistics.mean(score("qwen", "w4-kv-fp16", seed, "arc") for seed in seeds)
+    expected = ours - score("qwen", "fp16", None, "arc")
+    assert made["arc.qwen-w4-kv-fp16.vs.qwen-fp16.diff"].value == pytest.approx(expected)
+
+
+def test_a_base_whose_name_extends_another_keeps_its_reference(tmp_path):
+    bases = ("llama", "llama-chat", "qwen", "qwen-chat")
+    grids.write_grid(tmp_path, "{base}-{method}", "{base}-fp16", False, bases, ["awq"], [0])
+    for base in "llama", "qwen":
+        shutil.rmtree(tmp_path / f"{base}-awq")
+    _, made = computed(tmp_path)
+    assert compared(made) == {(f"{b}-chat-awq", f"{b}-chat-fp16") for b in ("llama", "qwen")}
+
+
+@pytest.mark.parametrize("pattern", ["{b}/{m}/seed{s}", "{m}/{b}/seed{s}", "{b}-{m}"])
+@pytest.mark.parametrize("absent", [None, ("qwen", "ppo")])
+def test_bases_with_no_baseline_are_not_compared_until_one_is_named(tmp_path, pattern, absent):
+    for b, m, s in itertools.product(grids.BASES, ("sft", "dpo", "ppo"), (0, 1)):
+        if (b, m) != absent:
+            grids.write_run(tmp_path / pattern.format(b=b, m=m, s=s), (b, m, s), samples=False)
+    draft, made = computed(tmp_path)
+    assert not compared(made) and "--reference" in draft.findings[0].remedy
+    pairs = compared(computed(tmp_path, reference="sft", force=True)[1])
+    assert len(pairs) == 4 - bool(absent)
+    assert all("sft" in b and ("qwen" in a) == ("qwen" in b) for a, b in pairs)
