@@ -58,7 +58,12 @@ def _grid(plan: Plan, grid: GridPlan) -> Iterator[str]:
     yield from toml_field("paths", list(grid.paths) if len(grid.paths) > 1 else grid.paths[0])
     yield from _dotted("fields", grid.fields)
     yield from toml_field("name", grid.name) if grid.name else ()
-    yield from _dotted("levels", grid.levels)
+    yield from _dotted("rename", grid.rename)
+    labelled = {
+        factor: {own.get(level, level): level for level in grid.levels[factor]}
+        for factor, own in grid.rename.items()
+    }
+    yield from _dotted("levels", {**grid.levels, **labelled})
     if grid.without:
         yield from toml_field("without", list(grid.without), "these hold no usable log")
     if grid.reruns:

@@ -11,7 +11,13 @@ from genera_numeri.config.grid import BENCH, REPEAT
 from genera_numeri.draft.average import average
 from genera_numeri.draft.entries import LogEntry, compatible_sets, shared_questions
 from genera_numeri.draft.factors import SEED_SETTING, PathScheme, RunPath, find_scheme
-from genera_numeri.draft.grouping import BenchGroup, are_distinct, group_entries, split_by_shots
+from genera_numeri.draft.grouping import (
+    BenchGroup,
+    UniqueNames,
+    are_distinct,
+    group_entries,
+    split_by_shots,
+)
 from genera_numeri.draft.plan import BenchPlan, GridPlan, Logs, Plan, bench_plans
 from genera_numeri.findings import InputError, listing
 from genera_numeri.formats.registry import is_companion, natural_key
@@ -36,7 +42,14 @@ def grid_plans(logs: Logs, hint: str | None) -> Iterator[Plan]:
     if not scheme:
         return
     template = _name_template(scheme)
-    by_path = {path: name_from(template, path.levels) for path in set(scheme.paths.values())}
+    found = {path: path.levels for path in set(scheme.paths.values())}
+    distinct = are_distinct([*{name_from(template, own) for own in found.values()}])
+    rename = {} if distinct else {f: own for f in scheme.factors if (own := _renames(scheme, f))}
+    factors = {
+        path: {f: rename.get(f, {}).get(level, level) for f, level in own.items() if f != BENCH}
+        for path, own in found.items()
+    }
+    by_path = {path: name_from(template, own) for path, own in factors.items()}
     names = {entry: by_path[path] for entry, path in scheme.paths.items()}
     # Job records and harnesses that name their models are a better source than the paths.
     named = any(entry.model for entry in names)
@@ -52,26 +65,22 @@ def grid_plans(logs: Logs, hint: str | None) -> Iterator[Plan]:
             runs[scheme.paths[entry].repeat] = entry
         bench.entries = {model: next(iter(own.values())) for model, own in bench.repeats.items()}
     plan.finish()
-    if not are_distinct(plan.models):
-        return
     plan.suite = average(plan)
     grid = GridPlan(
         name=template if len(scheme.factors) > 1 else None,
-        reference=scheme.reference,
+        reference=[rename.get("method", {}).get(level, level) for level in scheme.reference],
+        rename=rename,
         repeats=scheme.repeats,
         why=scheme.why,
         reruns=listing(reruns, 3),
-        factors={
-            name: {factor: level for factor, level in path.levels.items() if factor != BENCH}
-            for path, name in by_path.items()
-        },
+        factors={name: factors[path] for path, name in by_path.items()},
         fields={REPEAT: SEED_SETTING} if scheme.seed_in_log else {},
     )
     for own, benches in _pattern_choices(scheme, grid, plan.benches):
         # A pattern that starts with a placeholder would also fit whatever is added to the folder.
         loose = any(pattern.startswith("{") for pattern in own.paths)
         for count in sorted({int(loose), 1, len(scheme.factors)}):
-            levels = {factor: _levels(scheme, factor) for factor in scheme.factors[:count]}
+            levels = {f: _levels(scheme, f) for f in (*scheme.factors[:count], *rename)}
             yield replace(plan, benches=benches, grid=replace(own, levels=levels))
 
 
@@ -106,6 +115,13 @@ def _levels(scheme: PathScheme, factor: str) -> list[str]:
     found = {path.levels.get(factor) for path in set(scheme.paths.values())}
     ordered = sorted(filter(None, found), key=lambda level: natural_key(Path(level)))
     return sorted(ordered, key=lambda level: level not in scheme.reference)
+
+
+def _renames(scheme: PathScheme, factor: str) -> dict[str, str]:
+    """Other names for the levels that would give the same macro: opt-1p3b beside opt-13b."""
+    names, levels = UniqueNames(()), sorted(_levels(scheme, factor), key=lambda own: "." in own)
+    taken = {level: names.take(level, level.replace(".", "p")) for level in levels}
+    return {level: name for level, name in taken.items() if name != level}
 
 
 def _pattern_choices(

@@ -115,8 +115,10 @@ class GridPlan:
     fields: Mapping[str, str | Sequence[str]]
     factors: Mapping[str, Mapping[str, str]]
     """What the patterns are meant to give, by model."""
+    rename: Mapping[str, Mapping[str, str]]
     paths: Sequence[str] = ()
     levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """As the paths spell them."""
     without: Sequence[str] = ()
 
 

@@ -13,6 +13,7 @@ from genera_numeri.draft.average import average
 from genera_numeri.draft.document import SUITE, document
 from genera_numeri.draft.entries import SkippedFiles
 from genera_numeri.draft.grid import found_runs, grid_plans, strays
+from genera_numeri.draft.grouping import are_distinct
 from genera_numeri.draft.plan import (
     BenchPlan,
     Logs,
@@ -97,8 +98,10 @@ def working_plan(logs: Logs, reference: str | None, quick: bool) -> tuple[Plan, 
     """Plan a grid if the logs make one that computes, and else list the models."""
     cause = None
     for plan in grid_plans(logs, reference):
-        if plan.grid and plan.grid.repeats:
-            cause = "no pattern fits just these logs"
+        if not are_distinct(plan.models):
+            cause = "the names of two would give the same macro"
+            break
+        cause = "no pattern fits just these logs"
         if not (found := _as_grid(logs, plan, quick)):
             continue
         plan, study, cache = found
@@ -108,16 +111,17 @@ def working_plan(logs: Logs, reference: str | None, quick: bool) -> tuple[Plan, 
         try:
             return plan, *_computed(plan, _with_few_models(plan, study) if quick else study, cache)
         except InputError as failure:
-            cause = cause and errors_in(failure.findings)[0].message
+            cause = errors_in(failure.findings)[0].message
             break
     plan = listed_plan(logs, reference)
     require_logs(plan)
     if reference is not None and (chosen := named_reference(plan, reference)):
         plan.chosen, plan.references = chosen, {}
-    if cause:
-        guess = f"the paths seem to number repeats, but each is listed as a model: {cause}"
-        plan.benches[0].guesses.append(guess)
-    return plan, *compute_and_repair(plan, quick=quick)
+    study, computation = compute_and_repair(plan, quick=quick)
+    if cause and plan.active:
+        guess = f"the paths seem to form a grid, but each run is listed as a model: {cause}"
+        plan.active[0].guesses.append(guess)
+    return plan, study, computation
 
 
 def _as_grid(logs: Logs, plan: Plan, quick: bool) -> tuple[Plan, Study, LogCache] | None:

@@ -250,3 +250,26 @@ def test_bases_with_no_baseline_are_not_compared_until_one_is_named(tmp_path, pa
     pairs = compared(computed(tmp_path, reference="sft", force=True)[1])
     assert len(pairs) == 4 - bool(absent)
     assert all("sft" in b and ("qwen" in a) == ("qwen" in b) for a, b in pairs)
+
+
+def test_bases_that_give_one_macro_are_renamed_and_keep_their_labels(tmp_path, cli):
+    grids.write_grid(tmp_path, samples=False, bases=("opt-1.3b", "opt-13b"))
+    draft, made = computed(tmp_path)
+    assert len(draft.plan.models) == 6
+    for base, name in ("opt-1.3b", "opt-1p3b"), ("opt-13b", "opt-13b"):
+        ours = statistics.mean(score(base, "awq", seed, "arc") for seed in grids.SEEDS)
+        found = made[f"arc.{name}_awq-w4.vs.{name}_fp16.diff"].value
+        assert found == pytest.approx(ours - score(base, "fp16", None, "arc"))
+    assert cli("numbers", tmp_path).code == 0
+    scores = (tmp_path / "out/tables/scores.tsv").read_text()
+    assert "opt-1.3b\t" in scores and "1p3b" not in scores
+
+
+@pytest.mark.parametrize("seeds", [(0,), (0, 1)])
+def test_a_grid_that_is_dropped_is_reported(tmp_path, seeds):
+    pattern = "{base}/{method}" + "/seed{seed}" * (len(seeds) > 1)
+    # x + y1 and xy + 1 run together.
+    grids.write_grid(tmp_path, pattern, "{base}/fp16", False, ("x", "xy"), ("y1", "1"), seeds)
+    draft, _ = computed(tmp_path)
+    (said,) = [f.message for f in draft.findings if "grid" in f.message]
+    assert draft.plan.grid is None and "same macro" in said
