@@ -20,7 +20,9 @@ class _Member(NamedTuple):
 def average(plan: Plan) -> dict[str, object]:
     """The fields of the suite, with one bench for each task. Empty if fewer than two qualify."""
     tasks: dict[str, _Member] = {}
-    for bench in sorted(plan.active, key=lambda bench: -len(bench.entries)):
+    for bench in sorted(
+        plan.active, key=lambda bench: (_filter_rank(bench.first), -len(bench.entries))
+    ):
         if member := _member(bench):
             tasks.setdefault(bench.first.task or bench.name, member)
     every = list(tasks.values())
@@ -37,6 +39,16 @@ def average(plan: Plan) -> dict[str, object]:
     others = (m for m in members if any(next(iter(_metrics(e))) != m.metric for e in m.bench.every))
     metrics = {member.bench.name: member.metric for member in others}
     return fields | ({"metrics": metrics} if metrics else {})
+
+
+def _filter_rank(entry: LogEntry) -> int:
+    """The place of its filter among those of its task in the log. `compare` takes the first too."""
+    record = entry.record
+    filters = [run.filter for run in record.runs if run.task == entry.task]
+    filters += (
+        v.settings.get("filter") for v in record.values if v.settings.get("task") == entry.task
+    )
+    return filters.index(entry.filter) if entry.task and entry.filter in filters else 0
 
 
 def _metrics(entry: LogEntry) -> dict[str, bool]:

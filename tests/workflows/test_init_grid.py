@@ -11,6 +11,7 @@ from genera_numeri.config.parse import tomllib
 from genera_numeri.workflows.init import init
 from tests import grids, studies, synthetic
 from tests.conftest import ROOT
+from tests.formats.lmeval import logs
 from tests.grids import TASKS, score
 
 BASES, METHODS = ("Llama-3-8B", "Qwen2.5_7B-Base"), ("awq", "smooth_quant")
@@ -273,3 +274,22 @@ def test_a_grid_that_is_dropped_is_reported(tmp_path, seeds):
     draft, _ = computed(tmp_path)
     (said,) = [f.message for f in draft.findings if "grid" in f.message]
     assert draft.plan.grid is None and "same macro" in said
+
+
+@pytest.mark.parametrize("samples", [True, False])
+def test_the_average_takes_the_first_filter_of_a_task(tmp_path, samples):
+    filters = ("strict-match", "flexible-extract")
+    for model in "fp16", "awq":
+        (folder := tmp_path / model).mkdir()
+        piqa, gsm8k, rows = grids.outcomes("x", model, 0, "piqa"), {}, []
+        for name in filters:
+            gsm8k |= logs.numbers(grids.outcomes("x", model, 0, name), name)
+            rows += logs.rows(grids.outcomes("x", model, 0, name), name)
+        sizes = logs.sizes(piqa=grids.N, gsm8k=grids.N)
+        logs.write_results(folder, {"piqa": logs.numbers(piqa), "gsm8k": gsm8k}, **sizes)
+        if samples:
+            logs.write_samples(folder, logs.rows(piqa), "piqa")
+            logs.write_samples(folder, rows, "gsm8k")
+    _, made = computed(tmp_path)
+    expected = statistics.mean(score("x", "awq", 0, name) for name in ("piqa", "strict-match"))
+    assert made["average.awq.mean"].value == pytest.approx(expected)
