@@ -13,7 +13,7 @@ from genera_numeri.analysis.align import align
 from genera_numeri.analysis.measurement import Expected, Measurement
 from genera_numeri.analysis.pairing import paired_by, settings_of
 from genera_numeri.files import Progress
-from genera_numeri.findings import Finding, InputError, errors_in
+from genera_numeri.findings import Finding, InputError, errors_in, listing, warning
 from genera_numeri.formats import registry
 from genera_numeri.formats.answer_key import AnswerKey
 from genera_numeri.formats.job_record import JobRecord, jobs_among, record_of
@@ -23,6 +23,8 @@ from genera_numeri.records import Record, Run, Value
 from genera_numeri.study.subjects import with_subjects
 
 _SUBJECTS = ("hendrycksTest-", "mmlu_", "mmlu_pro_", "cmmlu_", "ceval-valid_")
+
+PARTIAL = "run-partial"
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,11 @@ class LogEntry:
         return align([self.measurement("run")]).measurements["run"].completeness is not None
 
     @property
+    def untimed_folders(self) -> tuple[str, ...]:
+        """Folders named by their time hold the same model again; others may hold its variants."""
+        return tuple(name for name in self.folders if not re.fullmatch(r"[\dT_.:-]{12,}", name))
+
+    @property
     def bench_file(self) -> str | None:
         return self.run.protocol.get("bench_file") if self.run else None
 
@@ -96,7 +103,29 @@ def read_entries(
             entries += _split_record(_entry(folder, log, record, job))
         if progress:
             progress(done, len(joined))
-    return _with_logged_models(entries)
+    return _with_logged_models(_without_partial_reruns(entries, skipped))
+
+
+def _without_partial_reruns(entries: list[LogEntry], skipped: list[SkippedFiles]) -> list[LogEntry]:
+    """Skip each run with a limit that lies beside a whole run of its model and task."""
+
+    def run(entry: LogEntry) -> object:
+        place = entry.untimed_folders, entry.stem
+        return place, entry.record.model, entry.task, entry.filter, entry.setting("num_fewshot")
+
+    limited = {entry for entry in entries if entry.setting("limit") not in (None, "none")}
+    whole = {run(entry) for entry in entries if limited and entry.setting("limit") == "none"}
+    partial = {entry for entry in limited if run(entry) in whole}
+    tasks: dict[LogSet, dict[str, None]] = {}
+    for entry in filter(partial.__contains__, entries):
+        tasks.setdefault(entry.log, {})[entry.task or entry.stem] = None
+    for log, own in tasks.items():
+        message = f"a run of {listing(own)} with a limit, beside a complete run of the same model"
+        remedy = "Move it to another folder if it is meant to count."
+        skipped.append(
+            SkippedFiles(log.paths, warning(PARTIAL, message, log.paths[0], remedy=remedy))
+        )
+    return [entry for entry in entries if entry not in partial]
 
 
 def _with_logged_models(entries: list[LogEntry]) -> list[LogEntry]:
@@ -109,9 +138,7 @@ def _with_logged_models(entries: list[LogEntry]) -> list[LogEntry]:
     }
     places: dict[object, set[tuple[str, ...]]] = {}
     for entry, model in logged.items():
-        # Folders named by their time hold the same model again; others may hold its variants.
-        named = tuple(name for name in entry.folders if not re.fullmatch(r"[\dT_.:-]{12,}", name))
-        places.setdefault((model, entry.task), set()).add(named)
+        places.setdefault((model, entry.task), set()).add(entry.untimed_folders)
     if len(set(logged.values())) < 2 or any(len(own) > 1 for own in places.values()):
         return entries
     return [replace(entry, model=logged.get(entry, entry.model)) for entry in entries]

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from genera_numeri.config.grid import BENCH, REPEAT
 from genera_numeri.draft.average import average
-from genera_numeri.draft.entries import LogEntry, compatible_sets, shared_questions
+from genera_numeri.draft.entries import PARTIAL, LogEntry, compatible_sets, shared_questions
 from genera_numeri.draft.factors import SEED_SETTING, PathScheme, RunPath, find_scheme
 from genera_numeri.draft.grouping import (
     BenchGroup,
@@ -24,7 +24,7 @@ from genera_numeri.formats.registry import is_companion, natural_key
 from genera_numeri.study.grid import name_from
 from genera_numeri.study.logs import patterns_of, run_paths
 from genera_numeri.study.study import Study
-from genera_numeri.study.templates import PLACEHOLDER, filled
+from genera_numeri.study.templates import PLACEHOLDER, Template, filled
 
 MANY_MODELS = 8
 """With more, patterns are shorter than a list, even if the models have no structure."""
@@ -184,7 +184,13 @@ def strays(logs: Logs, plan: Plan, study: Study) -> list[str]:
     files = {path for entry in logs.entries for path in entry.log.paths} - skipped
     names = [PurePosixPath(study.relative(path)) for path in files]
     known = {str(path) for name in names for path in (name, *name.parents)}
-    return [p.path for own in study.grid.places.values() for p in own if p.path not in known]
+    found = [place.path for own in study.grid.places.values() for place in own]
+    # Of several logs of one run, the grid's places have only one.
+    reruns = (p for one in plan.skipped if one.cause.code == PARTIAL for p in one.paths)
+    for name in map(study.relative, reruns):
+        if plan.grid and any(Template.of(own).match(name.split("/")) for own in plan.grid.paths):
+            found.append(name)
+    return [path for path in dict.fromkeys(found) if path not in known]
 
 
 def found_runs(logs: Logs, plan: Plan, study: Study) -> dict[LogEntry, list[Path]] | None:

@@ -293,3 +293,26 @@ def test_the_average_takes_the_first_filter_of_a_task(tmp_path, samples):
     _, made = computed(tmp_path)
     expected = statistics.mean(score("x", "awq", 0, name) for name in ("piqa", "strict-match"))
     assert made["average.awq.mean"].value == pytest.approx(expected)
+
+
+def write_limited(folder, samples, tasks):
+    right, stamp = [1.0] * 9 + [0.0], "2031-01-01T00-00-00.000001"
+    sizes = {"n-samples": {task: {"original": grids.N, "effective": 10} for task in tasks}}
+    results = dict.fromkeys(tasks, logs.numbers(right))
+    config = {"limit": 10, "random_seed": 0, "model_args": "pretrained=qwen"}
+    logs.write_results(folder, results, stamp, config=config, **sizes)
+    for task in tasks if samples else ():
+        logs.write_samples(folder, logs.rows(right), task, stamp)
+
+
+@pytest.mark.parametrize("samples", [True, False])
+@pytest.mark.parametrize("tasks", [TASKS, ("piqa",), ("piqa", "boolq")])
+def test_a_partial_rerun_beside_a_complete_run_is_left_out(tmp_path, samples, tasks):
+    for base, method in itertools.product(grids.BASES, ("fp16", "awq")):
+        grids.write_run(tmp_path / base / method, (base, method, 0), samples, limit=None)
+    write_limited(tmp_path / "qwen/awq", samples, tasks)
+    draft, made = computed(tmp_path)
+    assert {bench.name for bench in draft.plan.benches} == {*TASKS, *tasks}
+    assert draft.plan.grid or "boolq" in tasks
+    assert made["piqa.qwen_awq.acc"].value == pytest.approx(score("qwen", "awq", 0, "piqa"))
+    assert "2031" in next(f.file for f in draft.findings if "complete run" in f.message)
