@@ -44,7 +44,7 @@ def grid_plans(logs: Logs, hint: str | None) -> Iterator[Plan]:
     template = _name_template(scheme)
     found = {path: path.levels for path in set(scheme.paths.values())}
     distinct = are_distinct([*{name_from(template, own) for own in found.values()}])
-    rename = {} if distinct else {f: own for f in scheme.factors if (own := _renames(scheme, f))}
+    rename = {} if distinct else {f: new for f in scheme.factors if (new := _renames(scheme, f))}
     factors = {
         path: {f: rename.get(f, {}).get(level, level) for f, level in own.items() if f != BENCH}
         for path, own in found.items()

@@ -161,11 +161,11 @@ def _grouped(
         references.setdefault(bases[name], name)
     # Beside `llama-fp16`, the marker in `llama-w4-kv-fp16` belongs to a method.
     words, outermost = {base: _words(base) for base in references}, 0
-    for base, own in words.items():
-        added = [own - other for b, other in words.items() if other < own and len(b) == len(base)]
+    for one, own in words.items():
+        added = [own - less for b, less in words.items() if less < own and len(b) == len(one)]
         outermost += not added
         if any(_CHANGED.fullmatch(word) for more in added for word in more):
-            del references[base]
+            del references[one]
     if 2 * outermost > len(names) + 1:
         return []
     members: dict[Name, list[Name]] = {base: [] for base in sorted(references, key=size)[::-1]}
