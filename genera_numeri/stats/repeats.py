@@ -35,7 +35,8 @@ def t_test(ours: Collection[float], theirs: Collection[float]) -> TTest | None:
     """
     sides = [side for side in (ours, theirs) if len(side) > 1]
     errors = [statistics.stdev(side) / math.sqrt(len(side)) for side in sides]
-    if not (error := math.hypot(*errors)):
+    # Equal averages of unequal scores differ in their last bits.
+    if (error := math.hypot(*errors)) <= 1e-12 * max(map(abs, (*ours, *theirs))):
         return None
     shares = ((own / error) ** 4 / (len(side) - 1) for own, side in zip(errors, sides, strict=True))
     freedom, centre = 1 / sum(shares), statistics.mean(ours) - statistics.mean(theirs)

@@ -86,3 +86,9 @@ def test_the_interval_over_three_samples_covers():
         found = analyse(aligned, design).contrasts[("a", "b"), "acc"].diff_interval
         covered += found.low <= 100 / 6 <= found.high
     assert 0.93 <= covered / trials <= 0.97
+
+
+def test_scores_that_differ_only_by_rounding_do_not_vary():
+    scores = [(100 * a / 30 + 100 * b / 30) / 2 for a, b in ((10, 12), (11, 11), (9, 13))]
+    assert len(set(scores)) > 1
+    assert t_test(scores, [50.0]) is None
