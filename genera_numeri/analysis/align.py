@@ -212,6 +212,10 @@ def _paired(
             found = check_pairing(other, run, flags) if other and other is not run else []
         findings += found
         yield replace(own, run=run, completeness=_completeness(own, run, expected))
+    for model, versus in expected.pairs if grouped else ():
+        if model in first and versus in first:
+            flags = flag_differences(owners[first[versus]], owners[first[model]])
+            findings += check_pairing(ordered[versus], ordered[model], flags)
 
 
 def _check_one(measurement: Measurement, expected: Expected, longest: int) -> Iterator[Finding]:

@@ -81,7 +81,10 @@ def analyse(aligned: Aligned, design: Design) -> Analysis:
     """Raises InputError for a score that is not finite."""
     findings: list[Finding] = []
     scores = {
-        model: {name: seeds.over_seeds(aligned, s) for name, s in _scores(aligned, design, model)}
+        model: {
+            name: chunks.with_gate(seeds.over_seeds(aligned, score), design.max_kld)
+            for name, score in _scores(aligned, design, model)
+        }
         for model in aligned.measurements
     }
     made = [*_by_question(aligned, design, scores, findings)]
@@ -117,7 +120,7 @@ def _scores(aligned: Aligned, design: Design, model: str) -> Iterator[tuple[str,
         score = Score(model, name, value, own)
         # A mean of runs is no count of right answers, even where it looks like one.
         score = score if measurement.repeats else summaries.with_estimate(score)
-        yield name, chunks.with_interval(score, design.max_kld)
+        yield name, chunks.with_interval(score)
 
 
 def _by_question(

@@ -25,20 +25,24 @@ _METHOD = f"Student's 95 % interval on up to {BATCHES} batches of neighbouring c
 _RANGES = {"nats": (0.0, math.inf), "%": (0.0, 100.0)}
 
 
-def with_interval(score: Score, max_kld: float | None) -> Score:
-    """Add the interval of a value that has chunks, and the gate of a KL divergence."""
+def with_interval(score: Score) -> Score:
+    """Add the interval of a value that has chunks."""
     value, ends = score.value, None
     if (chunks := value.chunks) and chunks.logarithmic:
         ends = _exp(batch_interval(math.log(value.value), chunks.means))
     elif chunks and (ends := batch_interval(value.value, chunks.means)):
         least, most = _RANGES.get(value.unit, (-math.inf, math.inf))
         ends = Interval(max(ends.low, min(least, value.value)), min(ends.high, most))
-    if ends:
-        score = replace(score, interval=ends, method=_METHOD)
-    if max_kld is not None and score.name == KLD:
-        gate = gate_word(ends, max_kld, higher_is_better=False) if ends else "inconclusive"
-        score = replace(score, gate=gate)
-    return score
+    return replace(score, interval=ends, method=_METHOD) if ends else score
+
+
+def with_gate(score: Score, max_kld: float | None) -> Score:
+    """Judge a KL divergence by its interval, which is over chunks or over seeds."""
+    if max_kld is None or score.name != KLD:
+        return score
+    ends = score.interval
+    gate = gate_word(ends, max_kld, higher_is_better=False) if ends else "inconclusive"
+    return replace(score, gate=gate)
 
 
 def paired(contrast: Contrast) -> Contrast:

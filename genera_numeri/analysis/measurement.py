@@ -114,10 +114,12 @@ class Expected:
     """A study refuses a run that may lack questions, where a command on loose logs only warns."""
     same_model: bool = False
     """True for a replication, where an identical log is the best outcome and not a copy."""
+    pairs: tuple[tuple[str, str], ...] = ()
+    """Those that are compared besides each model and its reference."""
     repeats: RepeatKind | None = None
     pass_at: tuple[int, ...] = ()
     metrics: tuple[str, ...] = ()
-    """The declared ones. pass@k counts right answers by the first that the runs have."""
+    """The declared ones. Without a pass@1, pass@k goes by the first that the runs have."""
 
     @property
     def count(self) -> int | None:

@@ -131,6 +131,7 @@ def mean_value(values: Sequence[Value], expected: Expected) -> Value:
         settings=first.settings,
         transcribed=any(value.transcribed for value in values),
         questions=first.questions if len({value.questions for value in values}) == 1 else None,
+        part_of=first.part_of,
         higher_is_better=first.higher_is_better,
     )
 
@@ -143,31 +144,43 @@ def pass_name(metric: str, k: int) -> str:
 def _with_pass_at(
     measurement: Measurement, runs: Sequence[Run], expected: Expected, findings: list[Finding]
 ) -> Measurement:
-    """Add pass@k of the main metric, for each k that the bench asks for."""
+    """Add pass@k for each k that the bench asks for: of each pass@1, or else of the main metric."""
     if not expected.pass_at or measurement.pending:
         return measurement
-    run, model, path = measurement.run, measurement.model, measurement.sources[0].path
-    name = run and next((n for n in (*expected.metrics, *run.metrics) if n in run.metrics), None)
-    means = [own.metrics[name] for own in runs] if name else []
+    metrics = dict(run.metrics if (run := measurement.run) else {})
+    plain = [n for n in (*expected.metrics, *metrics) if n in metrics and "pass@" not in n]
+    for name in [n for n in metrics if n.endswith("pass@1")] or plain[:1] or [""]:
+        means = [own.metrics[name] for own in runs] if name else []
+        for k, metric in _passes(measurement, name, means, expected.pass_at, findings):
+            metrics.setdefault(pass_name(name, k), metric)
+    return replace(measurement, run=run and replace(run, metrics=metrics))
+
+
+def _passes(
+    measurement: Measurement,
+    name: str,
+    means: Sequence[Metric],
+    asked: Sequence[int],
+    findings: list[Finding],
+) -> Iterator[tuple[int, Metric]]:
+    """Each pass@k that the samples behind these means can give."""
+    model, path = measurement.model, measurement.sources[0].path
     counts = [mean.samples or int(mean.binary) for mean in means]
-    if not (run and name and all(counts)):
+    if not (counts and all(counts)):
         message = f"{model} has no pass@k: that needs right-or-wrong samples of each question"
         remedy = "Keep the samples, the same number for every question, or drop `pass_at`."
         findings.append(warning("pass-at-undefined", message, path, remedy=remedy))
-        return measurement
+        return
     total = sum(counts)
     # A baseline that ran once is no mistake.
-    if (beyond := [k for k in expected.pass_at if k > total]) and total > 1:
+    if (beyond := [k for k in asked if k > total]) and total > 1:
         message = f"{model} has no pass@{beyond[0]}: that needs more than its {total} samples"
         findings.append(warning("pass-at-undefined", message, path, remedy="Lower `pass_at`."))
     right = np.rint(np.hstack([mean.columns for mean in means]) * counts).sum(axis=1)
     method = f"mean of 1 − C(r − c, k) / C(r, k), with c right of r = {total} samples by {name}"
-    metrics = {
-        pass_name(name, k): Metric(pass_at(k, right, total).reshape(-1, 1), method=method)
-        for k in expected.pass_at
-        if k not in beyond and pass_name(name, k) not in run.metrics
-    }
-    return replace(measurement, run=replace(run, metrics={**run.metrics, **metrics}))
+    for k in (k for k in asked if k <= total):
+        chances = pass_at(k, right, total).reshape(-1, 1)
+        yield k, Metric(chances, higher_is_better=means[0].higher_is_better, method=method)
 
 
 def _differences(

@@ -58,9 +58,17 @@ class Member:
             task, others_task = a.settings.get("task"), b.settings.get("task")
             same = task == others_task and a.sources[0].path == b.sources[0].path
             nested = task and others_task and (task == b.part_of or others_task == a.part_of)
-            if is_summary(a) and (same or nested):
+            if is_summary(a) and (same or nested or _gathers(a, b) or _gathers(b, a)):
                 return True
         return False
+
+
+def _gathers(subjects: Value, other: Value) -> bool:
+    """Whether a task such as "mmlu_*" holds the other's questions: one subject, or their group."""
+    task, others_task = (value.settings.get("task", "") for value in (subjects, other))
+    paths = {source.path for source in subjects.sources}
+    fits = others_task.startswith(task[:-1]) or others_task == task[:-1].rstrip("_-")
+    return task.endswith("*") and fits and any(source.path in paths for source in other.sources)
 
 
 @dataclass(frozen=True, eq=False)
@@ -207,8 +215,11 @@ def _mean(suite: Suite, values: Sequence[float]) -> float:
 
 
 def _by_seed(parts: Sequence[Score], weights: Sequence[float]) -> dict[str, float] | None:
-    """Each seed's weighted sum, or one sum for a single run. None if the seeds differ by bench."""
-    seeds = {frozenset(part.repeats) for part in parts if part.repeats}
+    """Each seed's weighted sum, or one sum for a single run. None if the seeds differ by bench.
+
+    A bench with no seeds would count as exact beside those that have them, so it differs too.
+    """
+    seeds = {frozenset(part.repeats or [""]) for part in parts}
     if len(seeds) > 1:
         return None
     return {
@@ -216,7 +227,7 @@ def _by_seed(parts: Sequence[Score], weights: Sequence[float]) -> dict[str, floa
             w * (part.repeats[seed] if part.repeats else part.value.value)
             for w, part in zip(weights, parts, strict=True)
         )
-        for seed in sorted(next(iter(seeds), [""]))
+        for seed in sorted(seeds.pop())
     }
 
 

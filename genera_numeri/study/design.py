@@ -29,7 +29,6 @@ def design_of(study: Study, name: str, aligned: Aligned, findings: list[Finding]
         for family, own in config.families.items()
         if own.benches is None or name in own.benches
     }
-    declared = [*settings.pairs, *(pair for pairs in families.values() for pair in pairs)]
     subsets = {}
     for subset in settings.subsets if aligned.by_question else ():
         with gathering(findings):
@@ -37,7 +36,7 @@ def design_of(study: Study, name: str, aligned: Aligned, findings: list[Finding]
     # Benches run side by side, and more threads than cores only wait for one another.
     threads = max(1, worker_count() // len(config.benches))
     return Design(
-        pairs=pairs_among(models, None, [*aligned.references.items(), *declared]),
+        pairs=pairs_among(models, None, [*aligned.references.items(), *study.declared_pairs(name)]),
         metrics=_metrics(settings.metrics or (), aligned),
         resampling=Resampling(
             config.bootstrap.resamples, config.bootstrap.seed, settings.k, threads
@@ -66,8 +65,7 @@ def _metrics(declared: Collection[str], aligned: Aligned) -> tuple[str, ...]:
     if not aligned.records:
         return tuple(dict.fromkeys(declared)) or ("acc",)
     known = dict.fromkeys(name for run in aligned.runs.values() for name in run.metrics)
-    main = [name for name in declared if name in known][:1]
-    asked = (*declared, *(pass_name(name, k) for name in main for k in aligned.expected.pass_at))
+    asked = (*declared, *(pass_name(n, k) for n in declared for k in aligned.expected.pass_at))
     return tuple(dict.fromkeys(name for name in asked if name in known) or known)
 
 
@@ -112,19 +110,27 @@ def check_fields(study: Study, name: str, analysis: Analysis) -> Iterator[Findin
             for ((model, versus), metric), contrast in own.contrasts.items()
             if test in contrast.verdicts
         }
-        used = words or any(record.values for record in aligned.records.values())
-        used = used or any(analysis.is_pending(*pair) for pair in analysis.design.pairs)
-        if getattr(settings, field) and not used:
-            message, remedy = (
-                f"`{field}` applies to no pair",
-                "Give the bench a reference or `pairs`.",
-            )
-            yield study.warning("limit-unused", message, "benches", name, field, remedy=remedy)
+        if getattr(settings, field):
+            yield from _check_applied(study, name, field, analysis)
         if beyond := listing(
             str(key) for key, word in words.items() if word in ("different", "failed")
         ):
             message, remedy = f"beyond `{field}`: {beyond}", "A claim on it would fail the study."
             yield study.warning("limit-exceeded", message, "benches", name, field, remedy=remedy)
+
+
+def _check_applied(study: Study, name: str, field: str, analysis: Analysis) -> Iterator[Finding]:
+    """Warn of the pairs that a limit does not judge."""
+    pairs, where = analysis.design.pairs, ("benches", name, field)
+    judged = {pair for pair, metric in analysis.contrasts if analysis.main_metric in (metric, None)}
+    left = (pair for pair in pairs if pair not in judged and not analysis.is_pending(*pair))
+    if not pairs:
+        message, remedy = f"`{field}` applies to no pair", "Give the bench a reference or `pairs`."
+        yield study.warning("limit-unused", message, *where, remedy=remedy)
+    elif names := listing(f"{model} against {versus}" for model, versus in left):
+        message = f"`{field}` is not applied to {names}"
+        remedy = "Put first in `metrics` one that both models have."
+        yield study.warning("limit-unused", message, *where, remedy=remedy)
 
 
 def _check_without(study: Study, name: str) -> Iterator[Finding]:

@@ -83,6 +83,7 @@ def expected_of(study: Study, bench: str, known: KnownHashes) -> Expected:
         flags={name: flag_pairs(model.flags) for name, model in study.config.models.items()},
         protocol=settings.protocol,
         of_study=True,
+        pairs=study.declared_pairs(bench),
         repeats=repeat_kind(study, bench),
         pass_at=settings.pass_at,
         metrics=settings.metrics or (),

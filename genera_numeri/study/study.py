@@ -237,6 +237,12 @@ class Study:
         rest = rest.replace("{model}", glob.escape(self._model_folder(model)))
         return matching(base, rest)
 
+    def declared_pairs(self, bench: str) -> tuple[tuple[str, str], ...]:
+        """Those of the bench itself, and of each family that covers it."""
+        families = self.config.families.values()
+        covering = (own for own in families if own.benches is None or bench in own.benches)
+        return (*self.config.benches[bench].pairs, *(p for own in covering for p in own.pairs))
+
     def relative(self, path: Path) -> str:
         """A path as generated files show it: from the bundle or a root, never absolute."""
         bases = {"": self.folder} | {f"{{{n}}}/": root for n, root in self.roots.folders.items()}

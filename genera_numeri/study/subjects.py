@@ -8,7 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from genera_numeri.findings import listing
 from genera_numeri.formats.rows import concatenate
+from genera_numeri.formats.samples import incomplete
 from genera_numeri.records import Record, Run, Value
 
 
@@ -31,13 +33,20 @@ def with_subjects(record: Record, task: str | None) -> Record:
             values.setdefault((value.settings.get("filter"), value.name), []).append(value)
         else:
             other_values.append(value)
-    count = len({value.settings["task"] for own in values.values() for value in own})
+    stated = {value.settings["task"] for own in values.values() for value in own}
+    sampled = {run.task for own in runs.values() for run in own}
+    findings = list(record.findings)
+    if runs and (lacking := listing(sorted(stated - sampled))):
+        remedy = "Restore them, or move all the samples away to use the stated scores."
+        cause = f"other subjects of {task} have samples, and {lacking} none"
+        findings += incomplete(cause, record.sources[0].path, remedy).findings
     # A metric that only some subjects have would be a mean over other questions.
-    complete = [own for own in values.values() if len(own) == count and not runs]
+    complete = [own for own in values.values() if len(own) == len(stated) and not runs]
     return replace(
         record,
         runs=(*other_runs, *(_run(own, task) for own in runs.values())),
         values=(*other_values, *(mean for own in complete for mean in _mean(own, task))),
+        findings=tuple(findings),
     )
 
 

@@ -299,6 +299,19 @@ def test_a_loss_over_seeds_is_not_hidden_by_a_later_metric(tmp_path):
     assert ("limit-exceeded", "beyond `max_loss`: quiz.q.vs.fp16.gate") in said(tmp_path, "warning")
 
 
+def test_a_pair_across_groups_is_checked_like_any_other(tmp_path):
+    for base, shots in ("llama", 0), ("qwen", 5):
+        for method in ("fp16", "awq"):
+            path = tmp_path / "results" / base / method
+            grids.write_run(path, (base, method, None))
+            (results,) = path.glob("results*")
+            edit(results, '"versions"', f'"n-shot": {{"piqa": {shots}}}, "versions"')
+    paths = 'paths = "results/{base}/{method}"'
+    assert "protocol-differs" not in dict(said(study(tmp_path, paths=paths, kind=""), "warning"))
+    study(tmp_path, paths=paths, kind="", bench='pairs = [["qwen_awq", "llama_awq"]]')
+    assert "num_fewshot is 5" in dict(said(tmp_path, "warning"))["protocol-differs"]
+
+
 def test_verify_counts_every_repeat_and_takes_no_average_for_a_log(tmp_path, cli):
     study(tmp_path, bench='[benches.arc]\ntask = "arc"\n[suites.avg]\nbenches = ["arc", "piqa"]')
     assert cli("seal", tmp_path).code == 0

@@ -81,3 +81,32 @@ def test_evalplus_keeps_its_two_scores_apart(tmp_path):
     numbers = made(tmp_path, "run{repeat}.json", more)
     assert numbers["b.a.pass@1"].value == 100
     assert [numbers[f"b.a.plus_pass@{k}"].value for k in (1, 3)] == [*map(share_of_draws, (1, 3))]
+
+
+@pytest.mark.parametrize("metrics", ['"plus_pass@3"', '"pass@3", "plus_pass@1"'])
+def test_a_pass_at_k_can_be_the_main_metric(tmp_path, metrics):
+    for run in range(6):
+        statuses = [[("pass", "pass" if own[run] else "fail")] for own in TASKS]
+        files.evalplus(tmp_path / f"run{run}.json", statuses)
+    numbers = made(tmp_path, "run{repeat}.json", f"metrics = [{metrics}]\npass_at = [3]")
+    assert numbers["b.a.plus_pass@3"].value == share_of_draws(3)
+    assert "pass@3" not in metrics.split('"') or numbers["b.a.pass@3"].value == 100
+
+
+def test_the_pass_at_k_of_a_log_is_not_taken_for_one_sample(tmp_path):
+    for run in range(3):
+        files.humaneval(tmp_path / f"run{run}.jsonl", [own[run::3] for own in TASKS])
+    numbers = made(tmp_path, "run{repeat}.jsonl", 'metrics = ["pass@2", "pass@1"]\npass_at = [3]')
+    assert numbers["b.a.pass@3"].value == share_of_draws(3)
+
+
+def test_pass_at_k_of_a_harm_is_better_when_lower(tmp_path):
+    table(tmp_path / "ref.csv", [[0] * 4] * 40)
+    table(tmp_path / "a.csv", [[1, 0, 0, 0]] * 40)
+    (tmp_path / "numbers.toml").write_text(
+        'format = 1\nreference = "ref"\n[models.ref]\n[models.a]\n[benches.b]\nn = 40\n'
+        'logs = "{model}.csv"\ncolumns.higher_is_better = false\n'
+        'metrics = ["pass@3"]\npass_at = [3]\nmax_loss = 2'
+    )
+    numbers = ledger(tmp_path)
+    assert (numbers["b.a.pass@3"].value, numbers["b.a.vs.ref.gate"].value) == (75, "failed")

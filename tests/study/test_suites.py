@@ -1,5 +1,6 @@
 """Suites, in a study and at the end of `compare`."""
 
+import itertools
 import shutil
 
 import numpy as np
@@ -196,3 +197,51 @@ def test_over_seeds_each_seed_is_averaged_before_welchs_test(tmp_path):
     pair = [found[f"avg.a.vs.ref.{stat}"] for stat in ("diff_lo", "diff_hi", "p")]
     assert pair == pytest.approx([*welch.confidence_interval(), welch.pvalue])
     assert (found["avg.a.mean"], found["avg.a.sd"]) == pytest.approx((a.mean(), a.std(ddof=1)))
+
+
+def test_seeds_on_only_some_benches_give_no_interval(tmp_path):
+    write_runs(tmp_path, {key: own for key, own in RIGHT.items() if key[1] == "y"})
+    for model, seed in itertools.product(("ref", "a"), (0, 1)):
+        logs.write_run(
+            tmp_path / model / f"x{seed}", [1.0] * (50 + seed) + [0.0] * (50 - seed), task="x"
+        )
+    config = TWO.replace('{model}/x"', '{model}/x{repeat}"\nrepeats = "seeds"')
+    found = values(tmp_path, config + AVG)
+    assert found["avg.a.vs.ref.diff"] == pytest.approx((170 - 200) / 400 * 100 / 2)
+    assert not {"avg.a.vs.ref.diff_lo", "avg.a.vs.ref.p", "avg.a.lo"} & found.keys()
+    assert "no-interval" in [finding.code for finding in studies.ledger(tmp_path).findings]
+
+
+def subjects_study(folder, benches, samples=("quiz_a", "quiz_b")):
+    for seed in (0, 1):
+        scores = {"quiz_a": [1.0] * (5 + seed) + [0.0] * (5 - seed), "quiz_b": [1.0, 0.0] * 10}
+        (place := folder / f"s{seed}").mkdir()
+        results = {task: logs.numbers(own) for task, own in scores.items()}
+        results["quiz"] = {"acc,none": (15 + seed) / 30}
+        more = {"group_subtasks": {"quiz": list(scores)}, **logs.sizes(quiz_a=10, quiz_b=20)}
+        logs.write_results(place, results, **more)
+        for task in samples:
+            logs.write_samples(place, logs.rows(scores[task]), task)
+    fields = 'logs = "s{repeat}"\nrepeats = "seeds"'
+    sections = (f'[benches.{name}]\ntask = "{task}"\n{fields}\n' for name, task in benches.items())
+    suite = AVG if len(benches) > 1 else ""
+    (folder / "numbers.toml").write_text(f"format = 1\n[models.a]\n{''.join(sections)}{suite}")
+    return {finding.code for finding in studies.errors(studies.ledger(folder).findings)}
+
+
+@pytest.mark.parametrize("samples", [("quiz_a", "quiz_b"), ()])
+@pytest.mark.parametrize(
+    ("x", "y", "codes"),
+    [
+        ("quiz", "quiz_a", {"suite-invalid"}),
+        ("quiz_*", "quiz_a", {"suite-invalid"}),
+        ("quiz", "quiz_*", {"suite-invalid"}),
+        ("quiz_b", "quiz_a", set()),
+    ],
+)
+def test_subjects_count_once_over_seeds_too(tmp_path, samples, x, y, codes):
+    assert subjects_study(tmp_path, {"x": x, "y": y}, samples) == codes
+
+
+def test_a_subject_without_samples_is_not_dropped(tmp_path):
+    assert subjects_study(tmp_path, {"x": "quiz_*"}, ["quiz_a"]) == {"run-incomplete"}
