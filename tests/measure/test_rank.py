@@ -13,6 +13,7 @@ from genera_numeri.measure.disk import base_size
 from tests.conftest import ROOT
 from tests.measure.lab import codes, states
 from tests.model_files import program, q8, real_model, weights, write_gguf
+from tests.releases.commands import RELEASES, broken
 
 KL_LOGS = {"F16": "kld_Q8_0", "Q4_K_M": "kld_Q4_K_M", "Q2_K": "kld_Q2_K"}
 
@@ -55,6 +56,11 @@ def gates(outcome):
 
 def new_jobs(outcome):
     return [name for name, state in states(outcome.json).items() if state == "measured"]
+
+
+def test_the_json_keeps_the_keys_of_release_2(rank):
+    frozen = json.loads((RELEASES[1] / "rank.json").read_bytes())
+    assert broken(frozen, rank("--max-kld", "0.2").json) == []
 
 
 @pytest.mark.parametrize(

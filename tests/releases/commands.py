@@ -1,4 +1,4 @@
-"""Run the command line on the files that release 1 left."""
+"""Run the command line on the files that a release left, and compare what it prints."""
 
 import contextlib
 import io
@@ -11,8 +11,10 @@ from unittest import mock
 
 from genera_numeri.cli import main
 
-RELEASE = Path(__file__).parent / "1"
+RELEASES = [Path(__file__).parent / name for name in ("1", "2")]
+RELEASE = RELEASES[0]
 FINGERPRINT = "7097efbb0b0d8cf629161f2786a1b7ceac2092dfa57cb88404f2ea1ef263dfa5"
+ANY_VALUE = {"<string>": (str,), "<number>": (int, float), "<optional string>": (str, type(None))}
 
 
 def run(line, folder, **variables):
@@ -31,9 +33,9 @@ def run(line, folder, **variables):
         os.chdir(before)
 
 
-def run_in_copy(line, name, scratch):
+def run_in_copy(line, frozen, scratch):
     """Run in a fresh copy of a frozen folder, with its synthetic tools first on the PATH."""
-    folder = shutil.copytree(RELEASE / name, scratch / name)
+    folder = shutil.copytree(frozen, scratch / frozen.name)
     for program in (*folder.glob("tools/*"), *folder.glob("engine/bin/*")):
         program.chmod(0o755)
     return run(line, folder, PATH=f"{folder / 'tools'}{os.pathsep}{os.environ['PATH']}")
@@ -44,3 +46,40 @@ def same(frozen, found):
     if type(frozen) is float and type(found) is float:
         return math.isclose(frozen, found, rel_tol=1e-10)
     return type(frozen) is type(found) and frozen == found
+
+
+def broken(frozen, now, path="$"):
+    """Where `now` lacks a part of `frozen`. Keys may be added, and so may the items of a list."""
+    if isinstance(frozen, dict) and isinstance(now, dict):
+        return [
+            fault
+            for key, value in frozen.items()
+            for fault in (
+                broken(value, now[key], f"{path}.{key}")
+                if key in now
+                else [f"{path}.{key} is gone"]
+            )
+        ]
+    if isinstance(frozen, list) and isinstance(now, list):
+        return [fault for item in frozen for fault in nearest(item, now, f"{path}[]")]
+    if isinstance(frozen, str) and frozen in ANY_VALUE:
+        kept = type(now) in ANY_VALUE[frozen]
+    else:
+        kept = same(frozen, now)
+    return [] if kept else [f"{path} was {frozen!r}, is {now!r}"]
+
+
+def nearest(item, items, path):
+    """The faults of the list's item that is most like the frozen one."""
+    return min((broken(item, one, path) for one in items), key=len, default=[f"{path} is empty"])
+
+
+def differences(frozen, now, fields):
+    """Each frozen field that is missing or has changed. Entries and fields may be added."""
+    return [
+        f"{name}: {field} was {entry[field]!r}, is {found!r}"
+        for name, entry in frozen.items()
+        for field in fields
+        if field in entry
+        if not same(entry[field], found := now.get(name, {}).get(field, "<missing>"))
+    ]

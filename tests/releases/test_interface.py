@@ -1,4 +1,4 @@
-"""Commands, flags, exit codes, JSON and Python names of release 1. Additions pass."""
+"""Commands, flags, exit codes, JSON and Python names of each release. Additions pass."""
 
 import enum
 import inspect
@@ -6,48 +6,24 @@ import json
 import shutil
 import typing
 
+import msgspec
 import pytest
 import typer
 
 import genera_numeri
 from genera_numeri import __version__
 from genera_numeri.cli import build_app
+from genera_numeri.config.core import Config
 from tests.conftest import need
-from tests.releases.commands import RELEASE, run_in_copy, same
+from tests.releases.commands import RELEASE, RELEASES, broken, run_in_copy
 
 FLAGS, RUNS, PYTHON = (
-    json.loads((RELEASE / f"{name}.json").read_bytes()) for name in ("flags", "runs", "python")
+    {release.name: json.loads((release / f"{name}.json").read_bytes()) for release in RELEASES}
+    for name in ("flags", "runs", "python")
 )
-ANY_VALUE = {"<string>": (str,), "<number>": (int, float), "<optional string>": (str, type(None))}
 STALE_CARD = ("--bundle --no-hash", "report --out report.html")
 QUESTIONS_NEEDED = "$.benches[].pairs[].verdict_questions_needed was 1508, is 3089"
 """Release 1 gave a size that settles a margin half of the time or less; it now has 80 % power."""
-
-
-def broken(frozen, now, path="$"):
-    """Where `now` lacks a part of `frozen`. Keys may be added, and so may the items of a list."""
-    if isinstance(frozen, dict) and isinstance(now, dict):
-        return [
-            fault
-            for key, value in frozen.items()
-            for fault in (
-                broken(value, now[key], f"{path}.{key}")
-                if key in now
-                else [f"{path}.{key} is gone"]
-            )
-        ]
-    if isinstance(frozen, list) and isinstance(now, list):
-        return [fault for item in frozen for fault in nearest(item, now, f"{path}[]")]
-    if isinstance(frozen, str) and frozen in ANY_VALUE:
-        kept = type(now) in ANY_VALUE[frozen]
-    else:
-        kept = same(frozen, now)
-    return [] if kept else [f"{path} was {frozen!r}, is {now!r}"]
-
-
-def nearest(item, items, path):
-    """The faults of the list's item that is most like the frozen one."""
-    return min((broken(item, one, path) for one in items), key=len, default=[f"{path} is empty"])
 
 
 def commands(command, name="genera-numeri"):
@@ -98,6 +74,16 @@ def describe_function(function):
     }
 
 
+def fields_of(kind, prefix=""):
+    """The dotted names of a section's fields, without the names that an author chooses."""
+    for field in getattr(kind, "fields", ()):
+        yield prefix + field.encode_name
+        yield from fields_of(field.type, f"{prefix}{field.encode_name}.")
+    held = (getattr(kind, name, None) for name in ("item_type", "value_type", "type"))
+    for inner in (*getattr(kind, "types", ()), *filter(None, held)):
+        yield from fields_of(inner, prefix)
+
+
 def broken_parameters(frozen, now):
     """A required parameter may become optional, and a new one must be optional."""
     faults = [
@@ -122,18 +108,18 @@ def app():
     return dict(commands(typer.main.get_command(build_app())))
 
 
-@pytest.mark.parametrize("name", FLAGS)
-def test_a_command_keeps_its_flags_and_arguments(app, name):
+@pytest.mark.parametrize(("release", "name"), [(r, name) for r in FLAGS for name in FLAGS[r]])
+def test_a_command_keeps_its_flags_and_arguments(app, release, name):
     now = describe_command(app[name])
-    for kind, frozen in FLAGS[name].items():
+    for kind, frozen in FLAGS[release][name].items():
         assert broken_parameters(frozen, now[kind]) == []
 
 
-@pytest.mark.parametrize("frozen", RUNS, ids=lambda frozen: frozen["line"][:70])
-def test_a_command_line_keeps_its_exit_code_and_json(frozen, tmp_path):
+@pytest.mark.parametrize("frozen", RUNS["1"], ids=lambda frozen: frozen["line"][:70])
+def test_a_command_line_of_release_1_keeps_its_exit_code_and_json(frozen, tmp_path):
     if frozen["line"].startswith("paper build"):
         need(shutil.which("latexmk"), "needs latexmk")
-    code, out = run_in_copy(f"{frozen['line']} --json", frozen["folder"], tmp_path)
+    code, out = run_in_copy(f"{frozen['line']} --json", RELEASE / frozen["folder"], tmp_path)
     document = json.loads(out)
     # A comparison's signature ends with the version that made it.
     promised = json.loads(
@@ -152,10 +138,23 @@ def test_a_command_line_keeps_its_exit_code_and_json(frozen, tmp_path):
     assert (code, faults) == (frozen["exit"], []), "\n".join(map(str, document["findings"][-5:]))
 
 
+@pytest.mark.parametrize("frozen", RUNS["2"], ids=lambda frozen: frozen["line"][:70])
+def test_a_command_line_of_release_2_keeps_its_exit_code_and_json(frozen, tmp_path):
+    if "--signer" in frozen["line"]:
+        need(shutil.which("ssh-keygen"), "needs ssh-keygen")
+    code, out = run_in_copy(f"{frozen['line']} --json", RELEASE.parent / frozen["folder"], tmp_path)
+    assert (code, broken(frozen["json"], json.loads(out))) == (frozen["exit"], [])
+
+
+def test_numbers_toml_keeps_its_fields():
+    frozen = (RELEASES[1] / "fields.txt").read_text(encoding="utf-8").split()
+    assert set(frozen) - set(fields_of(msgspec.inspect.type_info(Config))) == set()
+
+
 def test_measure_resumes_from_the_frozen_job_records_and_writes_the_same_keys(tmp_path):
     line = "measure . --engine engine/bin --profile cpu --threads 1 --json --out"
     for out, state in (("logs", "kept"), ("again", "measured")):
-        code, text = run_in_copy(f"{line} {out}", "synthetic", tmp_path / out)
+        code, text = run_in_copy(f"{line} {out}", RELEASE / "synthetic", tmp_path / out)
         assert (code, [job["state"] for job in json.loads(text)["jobs"]]) == (0, [state, state])
     name = "big/questions.log.job.json"
     frozen = json.loads((RELEASE / "synthetic/logs" / name).read_bytes())
@@ -174,28 +173,33 @@ def test_only_additions_pass():
         "$.rows[].p was 0.5, is 0.6",
         "$.rows[].name is gone",
     ]
-    flags = FLAGS["genera-numeri seal"]["options"]
+    flags = FLAGS["1"]["genera-numeri seal"]["options"]
     assert not broken_parameters(flags, flags | {"--new": flags["--out"]})
     assert broken_parameters(flags, flags | {"--new": flags["--out"] | {"required": True}})
 
 
 def test_the_frozen_runs_cover_every_command_and_exit_code():
-    groups = {name.rpartition(" ")[0] for name in FLAGS}
-    lines = [f"genera-numeri {frozen['line']} " for frozen in RUNS]
-    ran = {name for name in FLAGS if any(line.startswith(f"{name} ") for line in lines)}
-    assert set(FLAGS) - groups - ran == set()
-    assert {frozen["exit"] for frozen in RUNS} == {0, 1, 2, 3}
+    names, runs = FLAGS["1"] | FLAGS["2"], RUNS["1"] + RUNS["2"]
+    groups = {name.rpartition(" ")[0] for name in names}
+    lines = [f"genera-numeri {frozen['line']} " for frozen in runs]
+    ran = {name for name in names if any(line.startswith(f"{name} ") for line in lines)}
+    # `rank` needs the fake engine of tests/measure, and is compared there.
+    assert set(names) - groups - ran == {"genera-numeri rank"}
+    assert {frozen["exit"] for frozen in runs} == {0, 1, 2, 3}
 
 
-def test_the_python_names_are_still_public():
-    assert set(PYTHON["names"]) - set(genera_numeri.__all__) == set()
-    assert [name for name in PYTHON["names"] if not hasattr(genera_numeri, name)] == []
+@pytest.mark.parametrize("release", PYTHON)
+def test_the_python_names_are_still_public(release):
+    assert set(PYTHON[release]["names"]) - set(genera_numeri.__all__) == set()
+    assert [name for name in PYTHON[release]["names"] if not hasattr(genera_numeri, name)] == []
 
 
-@pytest.mark.parametrize("name", PYTHON["signatures"])
-def test_a_python_function_keeps_its_parameters(name):
+@pytest.mark.parametrize(
+    ("release", "name"), [(r, name) for r in PYTHON for name in PYTHON[r]["signatures"]]
+)
+def test_a_python_function_keeps_its_parameters(release, name):
     now = describe_function(getattr(genera_numeri, name))
-    assert broken_parameters(PYTHON["signatures"][name], now) == []
+    assert broken_parameters(PYTHON[release]["signatures"][name], now) == []
 
 
 def test_python_objects_keep_their_attributes(tmp_path):

@@ -7,7 +7,7 @@ import textwrap
 import pytest
 
 from tests.conftest import ROOT
-from tests.releases.commands import RELEASE
+from tests.releases.commands import RELEASE, RELEASES
 
 SCRIPT = runpy.run_path(str(ROOT / "scripts/list_findings.py"))
 FROZEN = set((RELEASE / "codes.txt").read_text(encoding="utf-8").split())
@@ -44,8 +44,10 @@ def test_the_page_is_up_to_date(findings):
     assert not stale, "docs/findings.md is out of date: run `python scripts/list_findings.py`"
 
 
-def test_every_code_of_release_1_still_exists(findings):
-    assert sorted(FROZEN - set(findings)) == []
+@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+def test_every_code_of_a_release_still_exists(findings, release):
+    frozen = (release / "codes.txt").read_text(encoding="utf-8").split()
+    assert sorted(set(frozen) - set(findings)) == []
 
 
 def test_the_codes_that_release_1_printed_are_listed_with_their_severity(findings):

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from tests.releases.commands import FINGERPRINT, RELEASE, run, same
+from tests.releases.commands import FINGERPRINT, RELEASE, differences, run
 
 NUMBERS_JSON = gzip.decompress((RELEASE / "generated/numbers.json.gz").read_bytes())
 FROZEN = json.loads(NUMBERS_JSON)
@@ -30,17 +30,6 @@ def verified(tmp_path_factory):
 @pytest.fixture(scope="module")
 def ledger(verified):
     return json.loads((verified[0] / "out/numbers.json").read_bytes())
-
-
-def differences(frozen, now, fields):
-    """Each frozen field that is missing or has changed. Entries and fields may be added."""
-    return [
-        f"{name}: {field} was {entry[field]!r}, is {found!r}"
-        for name, entry in frozen.items()
-        for field in fields
-        if field in entry
-        if not same(entry[field], found := now.get(name, {}).get(field, "<missing>"))
-    ]
 
 
 def test_it_is_verified_under_the_same_fingerprint(verified):
