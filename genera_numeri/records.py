@@ -49,6 +49,8 @@ class Metric:
     """True when a harness scored each response, and the reader could not score it again."""
     samples: int = 0
     """For a mean of right-or-wrong samples: their number, if every question has as many."""
+    reduced: bool = False
+    """True for another function of several samples than their mean, such as their best."""
 
     @classmethod
     def of_outcomes(cls, right: NDArray[Any]) -> Metric:

@@ -98,7 +98,11 @@ def align(
     for own in measurements:
         group = own.model if own.model in leaders else own.reference
         groups.setdefault(group, []).extend([own.record] if own.record and own.values else [])
-    findings += (finding for own in groups.values() for finding in kld.check_same_base(own))
+    declared = (
+        [own.record for own in measurements if own.model in pair and own.record and own.values]
+        for pair in (expected.pairs if len(groups) > 1 else ())
+    )
+    findings += (f for own in (*groups.values(), *declared) for f in kld.check_same_base(own))
     if any(own.repeat is not None for own in measurements):
         measurements = [without_seeds(own) for own in measurements]
     # A run that is cut short would be reported again as one that does not pair.

@@ -8,6 +8,7 @@ from itertools import combinations
 from genera_numeri import limits
 from genera_numeri.analysis import chunks
 from genera_numeri.analysis.contrast import Score
+from genera_numeri.analysis.seeds import can_be_tested
 from genera_numeri.analysis.summaries import counts_of
 from genera_numeri.stats import pooled, repeats, unpaired
 from genera_numeri.stats.mcnemar import Discordance, PValue
@@ -22,7 +23,7 @@ def p_of(ours: Score, theirs: Score) -> PValue | None:
     """Test two scores of one bench. Without samples it is the greatest p of any pairing."""
     if ours.repeats or theirs.repeats:
         test = repeats.t_test(ours.run_scores, theirs.run_scores)
-        return PValue.of(test.p if test else 1.0)
+        return PValue.of(test.p if test else 1.0) if can_be_tested(ours, theirs) else None
     if (a := ours.metric) and (b := theirs.metric):
         if a.binary and b.binary:
             return Discordance.between(a.columns, b.columns).p

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -18,6 +19,8 @@ from genera_numeri.records import Metric, Run, Value
 from genera_numeri.stats.repeats import pass_at
 
 Values = Mapping[str, Value]
+
+_PASS_AT_K = re.compile(r"pass@(?!1(?!\d))")
 
 
 def without_seeds(measurement: Measurement) -> Measurement:
@@ -148,7 +151,8 @@ def _with_pass_at(
     if not expected.pass_at or measurement.pending:
         return measurement
     metrics = dict(run.metrics if (run := measurement.run) else {})
-    plain = [n for n in (*expected.metrics, *metrics) if n in metrics and "pass@" not in n]
+    named = (name for name in (*expected.metrics, *metrics) if name in metrics)
+    plain = [name for name in named if not (metrics[name].reduced or _PASS_AT_K.search(name))]
     for name in [n for n in metrics if n.endswith("pass@1")] or plain[:1] or [""]:
         means = [own.metrics[name] for own in runs] if name else []
         for k, metric in _passes(measurement, name, means, expected.pass_at, findings):

@@ -7,6 +7,7 @@ from dataclasses import replace
 from genera_numeri.analysis.align import Aligned
 from genera_numeri.analysis.contrast import Contrast, Score
 from genera_numeri.analysis.repeats import mean_value, scores_by_repeat
+from genera_numeri.formats.speed import UNIT as RATE
 from genera_numeri.stats.interval import Interval
 from genera_numeri.stats.repeats import mean_interval, t_test
 
@@ -29,10 +30,15 @@ def over_seeds(aligned: Aligned, score: Score) -> Score:
     )
 
 
+def can_be_tested(ours: Score, theirs: Score) -> bool:
+    """A single run counts as fixed, unless it is a speed, which differs from run to run."""
+    return ours.value.unit != RATE or bool(ours.repeats and theirs.repeats)
+
+
 def tested(contrast: Contrast) -> Contrast:
     """Add the t test of a contrast in which at least one side has seeds."""
     ours, theirs = contrast.score.run_scores, contrast.reference.run_scores
-    if not (test := t_test(ours, theirs)):
+    if not (can_be_tested(contrast.score, contrast.reference) and (test := t_test(ours, theirs))):
         return contrast
     ends = None
     # To first order, a ratio errs by (model − ratio × reference) / reference.

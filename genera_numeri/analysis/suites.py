@@ -67,7 +67,8 @@ def _gathers(subjects: Value, other: Value) -> bool:
     """Whether a task such as "mmlu_*" holds the other's questions: one subject, or their group."""
     task, others_task = (value.settings.get("task", "") for value in (subjects, other))
     paths = {source.path for source in subjects.sources}
-    fits = others_task.startswith(task[:-1]) or others_task == task[:-1].rstrip("_-")
+    is_group = "weighting" in other.settings and others_task == task[:-1].rstrip("_-")
+    fits = is_group or others_task.startswith(task[:-1])
     return task.endswith("*") and fits and any(source.path in paths for source in other.sources)
 
 

@@ -9,7 +9,7 @@ import re
 import statistics
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -405,6 +405,8 @@ class _Scoring:
                 if aggregate.reducer in (None, "mean"):
                     scores = samples.scores_of(questions, aggregate.column)
                     metric = samples.with_samples(metric, scores)
+                else:
+                    metric = replace(metric, reduced=len(questions[0]) > 1)
                 metrics[aggregate.title], used[aggregate.column] = metric, True
             self._transcribe(aggregate, means if metric else None)
         for name in (name for name in used if name in self.unreadable):

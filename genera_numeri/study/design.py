@@ -123,13 +123,20 @@ def _check_applied(study: Study, name: str, field: str, analysis: Analysis) -> I
     """Warn of the pairs that a limit does not judge."""
     pairs, where = analysis.design.pairs, ("benches", name, field)
     judged = {pair for pair, metric in analysis.contrasts if analysis.main_metric in (metric, None)}
-    left = (pair for pair in pairs if pair not in judged and not analysis.is_pending(*pair))
+    left = [pair for pair in pairs if pair not in judged and not analysis.is_pending(*pair)]
+    # A model whose reference is not on this bench is in no pair.
+    paired = {model for pair in pairs for model in pair}
+    left += (
+        (model, own.reference)
+        for model, own in analysis.aligned.measurements.items()
+        if model not in paired and own.reference and own.reference != model
+    )
     if not pairs:
         message, remedy = f"`{field}` applies to no pair", "Give the bench a reference or `pairs`."
         yield study.warning("limit-unused", message, *where, remedy=remedy)
     elif names := listing(f"{model} against {versus}" for model, versus in left):
         message = f"`{field}` is not applied to {names}"
-        remedy = "Put first in `metrics` one that both models have."
+        remedy = "Both must be on the bench, and have the first of its `metrics`."
         yield study.warning("limit-unused", message, *where, remedy=remedy)
 
 
@@ -160,6 +167,12 @@ def _check_max_kld(study: Study, name: str, analysis: Analysis) -> Iterator[Find
     where = ("benches", name, "max_kld")
     if analysis.design.max_kld and analysis.aligned.records and not gates:
         message, remedy = "`max_kld` applies to no log", "It needs the metric `kld` of a KL run."
+        yield study.warning("limit-unused", message, *where, remedy=remedy)
+    # A reference may have only the run that made the base.
+    references = {study.reference_of(name, model) for model in analysis.scores}
+    left = (m for m in analysis.aligned.records if m not in gates and m not in references)
+    if gates and (names := listing(left)):
+        message, remedy = f"`max_kld` is not applied to {names}", "It needs a KL run of each."
         yield study.warning("limit-unused", message, *where, remedy=remedy)
     if beyond := listing(f"{name}.{model}" for model, word in gates.items() if word == "failed"):
         message, remedy = f"beyond `max_kld`: {beyond}", "A claim on it would fail the study."

@@ -86,6 +86,25 @@ def test_an_average_of_another_metric_than_its_column_says_so(plain):
     assert "counts" not in table(plain, 'benches = ["qb", "avg"]', start).markdown()
 
 
+def test_a_column_takes_the_reference_of_the_bench_that_it_names(plain):
+    start = PLAIN + 'reference = "a_x"\n'
+    fields = 'benches = ["qa"]\ncolumns = [{ value = "qa - qa.{reference}.acc", digits = 3 }]'
+    rows = shown(plain, fields, start)[1:]
+    assert [float(row[2]) for row in rows] == [round(q - 71.004, 3) for _, q in RESULTS.values()]
+
+
+def test_differences_from_two_references_are_not_tested_against_each_other(seeded):
+    with pytest.raises(InputError, match="other references"):
+        table(seeded, 'cell = "diff"\nbold = { rule = "not-worse", within = [] }', SEEDED)
+
+
+def test_a_further_column_of_p_sorts_smallest_first(seeded):
+    column = '{ key = "arc.{model}.vs.{reference}.p", label = "p" }'
+    rows = shown(seeded, f'benches = ["arc"]\ncolumns = [{column}]\nsort = "p"', SEEDED)
+    found = [float(row[2]) for row in rows[1:5]]
+    assert found == sorted(set(found))
+
+
 def test_factors_on_both_axes_with_the_change_from_each_reference(plain):
     fields = 'benches = ["ppl"]\nrows = "base"\ncolumns = "method"\ncell = ["score", "change"]'
     assert shown(plain, fields + "\ndigits = 1\nbold = true") == [

@@ -1,6 +1,7 @@
 """A bench's `pass_at`, with the samples in one log, in several, or in both."""
 
 import copy
+import json
 from itertools import combinations
 from statistics import mean
 
@@ -98,6 +99,31 @@ def test_the_pass_at_k_of_a_log_is_not_taken_for_one_sample(tmp_path):
         files.humaneval(tmp_path / f"run{run}.jsonl", [own[run::3] for own in TASKS])
     numbers = made(tmp_path, "run{repeat}.jsonl", 'metrics = ["pass@2", "pass@1"]\npass_at = [3]')
     assert numbers["b.a.pass@3"].value == share_of_draws(3)
+
+
+@pytest.mark.parametrize("reducers", [["max", "mean"], ["max"]])
+def test_the_best_of_several_epochs_is_not_taken_for_one_sample(tmp_path, reducers):
+    epochs(tmp_path / "a.json", TASKS)
+    log = json.loads((tmp_path / "a.json").read_text())
+    log["eval"]["config"]["epochs_reducer"] = reducers
+    (stated,) = log["results"]["scores"]
+    best = {"accuracy": {"name": "accuracy", "value": mean(map(max, TASKS))}}
+    scores = [stated | {"reducer": "max", "metrics": best}, stated | {"reducer": "mean"}]
+    log["results"]["scores"] = scores[: len(reducers)]
+    files.inspect_json(tmp_path / "a.json", log)
+    numbers = made(tmp_path, "a.json", "pass_at = [1]")
+    if "mean" in reducers:
+        assert numbers["b.a.pass@1"].value == share_of_draws(1)
+    else:
+        assert "b.a.pass@1" not in numbers and undefined(numbers)
+
+
+def test_a_metric_may_have_pass_at_1_inside_its_name(tmp_path):
+    for run in range(6):
+        rows = "".join(f"{n},{own[run]}\n" for n, own in enumerate(TASKS))
+        files.write(tmp_path / f"run{run}.csv", f"id,pass@1:1_samples\n{rows}")
+    more = 'pass_at = [3]\ncolumns = { id = "id", score = "pass@1:1_samples" }'
+    assert made(tmp_path, "run{repeat}.csv", more)["b.a.pass@3"].value == share_of_draws(3)
 
 
 def test_pass_at_k_of_a_harm_is_better_when_lower(tmp_path):

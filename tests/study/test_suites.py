@@ -245,3 +245,13 @@ def test_subjects_count_once_over_seeds_too(tmp_path, samples, x, y, codes):
 
 def test_a_subject_without_samples_is_not_dropped(tmp_path):
     assert subjects_study(tmp_path, {"x": "quiz_*"}, ["quiz_a"]) == {"run-incomplete"}
+
+
+def test_a_task_is_no_group_of_those_that_start_with_its_name(tmp_path):
+    tasks = ("quiz", "quiz_de", "quiz_fr")
+    results = {task: logs.numbers([1.0, 0.0, float(task == "quiz"), 1.0]) for task in tasks}
+    logs.write_results(tmp_path, results, name="a.json")
+    benches = '[benches]\nx = { task = "quiz", logs = "a.json" }\n'
+    benches += 'y = { task = "quiz_*", logs = "a.json" }\n'
+    found = values(tmp_path, f"format = 1\n[models.a]\n{benches}{AVG}")
+    assert found["avg.a.mean"] == pytest.approx((75 + 50) / 2)

@@ -104,6 +104,11 @@ def _not_worse(display: Display, rivals: Sequence[PlacedCell]) -> list[str]:
     """The rivals that could rank first among these. A computed number has no test."""
     if not (results := [entry.result for entry in rivals if entry.result]):
         return []
+    cells = (entry.cell.number for entry in rivals)
+    if len({number.address.versus for number in cells if number}) > 1:
+        message = "these rivals are shown against other references, and no test compares that"
+        remedy = 'Start `cell` with the score, set `within`, or use "best".'
+        raise display.refusal(INVALID, message, remedy, "bold")
     bench, metric = results[0].bench, results[0].metric
     scores = {result.model: bench.scores[result.model] for result in results}
     if not (ranks := ranks_by(scores, metric, bench.test, fewest=2)):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -41,6 +42,7 @@ class _RowNumbers(Mapping[str, Number]):
         self.reference = layout.display.study.config.reference
         if references:
             self.reference = references.pop() if len(references) == 1 else None
+        self.config = layout.display.study.config
         for column in (*layout.columns, *layout.further):
             name, entry = name_of(column), layout.entry(row, column)
             found = {name: entry.cell.number}
@@ -54,8 +56,16 @@ class _RowNumbers(Mapping[str, Number]):
             self.own |= {key: number for key, number in found.items() if number}
 
     def __getitem__(self, key: str) -> Number:
-        filled = key.replace("_model_", self.model or "")
-        return self.own.get(key) or self.ledger[filled.replace("_reference_", self.reference or "")]
+        names = {"_model_": self.model, "_reference_": self._reference_in(key)}
+        filled = re.sub("_model_|_reference_", lambda found: names[found[0]] or "", key)
+        return self.own.get(key) or self.ledger[filled]
+
+    def _reference_in(self, key: str) -> str | None:
+        """A bench may have a reference of its own, which is then that of its suites too."""
+        name = key.partition(".")[0]
+        suite = self.config.suites.get(name)
+        bench = self.config.benches.get(suite.benches[0] if suite else name)
+        return (bench and bench.reference) or self.reference
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.own)

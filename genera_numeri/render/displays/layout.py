@@ -291,8 +291,9 @@ def _sorted_rows(layout: TableLayout) -> list[Heading]:
         message, remedy = f"no column is named {wanted!r}", did_you_mean(wanted, named)
         raise layout.display.refusal(INVALID, message, remedy, "sort")
     entries = {row: layout.entry(row, named[wanted]) for row in layout.rows}
-    first = _listed(layout.settings.cell)[:1] if named[wanted] in layout.columns else ()
-    order = layout.settings.order or ("ascending" if first in (("rank",), ("p",)) else None)
+    shown = {entry.cell.number.address.stat for entry in entries.values() if entry.cell.number}
+    smallest_first = shown and shown <= {"rank_lo", "rank_hi", "p"}
+    order = layout.settings.order or ("ascending" if smallest_first else None)
 
     def rank(row: Heading) -> tuple[Heading, bool, float]:
         value = numeric(entries[row].cell.number)
