@@ -115,7 +115,7 @@ def _divergence(n: int, variation: float, random: Random) -> Score:
     """Independent chunks, skewed as real ones are, with a true mean of 0.1 nats."""
     means = random.gamma(variation**-2, 0.1 * variation**2, n)
     value = Value(chunks.KLD, means.mean(), "nats", "", (), chunks=Chunks(means))
-    return chunks.with_interval(_plain(value), 0.1)
+    return chunks.with_gate(chunks.with_interval(_plain(value)), 0.1)
 
 
 def _divergence_passes(n: int, variation: float, random: Random) -> bool:
