@@ -97,7 +97,8 @@ def read(path: Path) -> Record:
     rows = log.find_all(_ROW)
     if not rows and (log.find(_OLD_TITLE) or log.find(_OLD_ROW)):
         return _read_old(log)
-    hits = _statistics(log, {name: label for name, (label, _) in _LABELS.items()})
+    # Some builds print the 99th percentile twice.
+    hits = _statistics(log, {name: label for name, (label, _) in _LABELS.items()}, twice="kld_p99")
     check_chunks(log, rows, finished=bool(hits))
     last = hits.get("same_top")
     if (rows and "kld" not in hits) or not last or not last.text.endswith("%"):
@@ -158,15 +159,14 @@ def _value(log: Log, hit: Hit, name: str, rows: Sequence[Hit]) -> Value:
     return replace(value, transcribed=True, chunks=_chunks(value, rows), higher_is_better=higher)
 
 
-def _statistics(log: Log, labels: Mapping[str, str]) -> dict[str, Hit]:
+def _statistics(log: Log, labels: Mapping[str, str], twice: str = "") -> dict[str, Hit]:
     """By name, in the order of `labels`. One pattern compiles much faster than one for each."""
     either = "|".join(f"{label}(?P<{name}>)" for name, label in labels.items())
     found: dict[str, Hit] = {}
     for hit in log.find_all(re.compile(f"{_LABEL_START}(?:{either}){_VALUE}")):
         name = next(name for name in labels if hit[name] is not None)
         first = found.setdefault(name, hit)
-        # Some builds print the 99th percentile twice.
-        if first is not hit and not (name == "kld_p99" and first["value"] == hit["value"]):
+        if first is not hit and not (name == twice and first["value"] == hit["value"]):
             raise InputError(second_run(hit.path, hit.line))
     return {name: found[name] for name in labels if name in found}
 

@@ -99,6 +99,14 @@ def test_a_99th_percentile_printed_twice_is_one_run(tmp_path):
     assert [v.value for v in read(path).values] == [v.value for v in read(KLD).values]
 
 
+def test_the_old_layout_prints_no_statistic_twice(tmp_path):
+    text = "===== KL-divergence statistics\nAverage:   0.010000\n" + "KLD_99 :   0.100000\n" * 2
+    (path := tmp_path / "old.log").write_text(text)
+    with pytest.raises(InputError) as failure:
+        kld.read(path)
+    assert [(f.code, f.line) for f in failure.value.findings] == [("several-runs", 4)]
+
+
 def test_runs_on_one_reference_share_its_perplexity(tmp_path):
     records = [read(ENGINE / f"kld_{name}.out") for name in ("Q8_0", "Q4_K_M", "Q2_K", "TQ1_0")]
     assert kld.check_same_base(records) == []
