@@ -66,10 +66,12 @@ class Member:
 def _gathers(subjects: Value, other: Value) -> bool:
     """Whether a task such as "mmlu_*" holds the other's questions: one subject, or their group."""
     task, others_task = (value.settings.get("task", "") for value in (subjects, other))
+    if not task.endswith("*"):
+        return False
     paths = {source.path for source in subjects.sources}
     is_group = "weighting" in other.settings and others_task == task[:-1].rstrip("_-")
     fits = is_group or others_task.startswith(task[:-1])
-    return task.endswith("*") and fits and any(source.path in paths for source in other.sources)
+    return fits and any(source.path in paths for source in other.sources)
 
 
 @dataclass(frozen=True, eq=False)

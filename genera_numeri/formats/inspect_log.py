@@ -395,7 +395,8 @@ class _Scoring:
         unstated = [_Aggregate(n, None, r) for n in names if n not in stated for r in reducers]
         for aggregate in (*self.header.aggregates, *unstated)[: 10 * samples.MOST_SCORES]:
             means = [n for n, own in aggregate.metrics.items() if n in _MEANS and not own.params]
-            column = self._column(aggregate, questions, bool(means))
+            scores = samples.scores_of(questions, aggregate.column)
+            column = self._column(aggregate, questions, scores, bool(means))
             if own_metric:
                 means = [n for n in means if _gives(column, aggregate.metrics[n].value)]
             method = f"mean over questions of the {aggregate.reducer or 'mean'} of their epochs"
@@ -403,7 +404,6 @@ class _Scoring:
             if metric := samples.metric_of(column, aggregate.column, method):
                 self._check(aggregate, means, column[~np.isnan(column)])
                 if aggregate.reducer in (None, "mean"):
-                    scores = samples.scores_of(questions, aggregate.column)
                     metric = samples.with_samples(metric, scores)
                 else:
                     metric = replace(metric, reduced=len(questions[0]) > 1)
@@ -417,13 +417,14 @@ class _Scoring:
         self.findings += samples.unchecked(self.values, path)
         return metrics
 
-    def _column(self, aggregate: _Aggregate, questions: Questions, is_mean: bool) -> Floats:
+    def _column(
+        self, aggregate: _Aggregate, questions: Questions, scores: list[list[float]], is_mean: bool
+    ) -> Floats:
         """The score of each question: all NaN where the samples cannot give it."""
         reduce = _reducer(aggregate.reducer, len(questions[0]))
         # Text such as "A" is a score only to a metric of the task's own.
         if reduce is None or (aggregate.column in self.unreadable and not is_mean):
             return np.full(len(questions), math.nan)
-        scores = samples.scores_of(questions, aggregate.column)
         column = samples.reduced(scores, reduce)
         # The log does not say from which score on these reducers count an epoch as right.
         if _WITH_K.fullmatch(aggregate.reducer or "") and {*chain(*scores)} - {0, 1}:

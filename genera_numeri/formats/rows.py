@@ -68,9 +68,8 @@ def concatenate(runs: Sequence[Run]) -> Run:
     )
 
 
-def joined_metric(parts: Sequence[Metric], tables: Sequence[NDArray[Any]] = ()) -> Metric:
-    """`tables` stand in for the parts' own columns."""
-    columns = np.concatenate(tables or [part.columns for part in parts])
+def joined_metric(parts: Sequence[Metric]) -> Metric:
+    columns = np.concatenate([part.columns for part in parts])
     is_even = len({part.samples for part in parts}) == 1
     return replace(parts[0], columns=columns, samples=parts[0].samples if is_even else 0)
 

@@ -229,11 +229,13 @@ def joined_run(parts: Sequence[Run]) -> Run:
         if len(own) < len(parts):
             continue
         unit = first.unit if all(metric.unit == first.unit for metric in own) else ""
-        tables = [metric.columns for metric in own]
         if partly := any(metric.aggregation == "ratio" for metric in own):
-            tables = [np.column_stack([t, np.ones(len(t))])[:, :2] for t in tables]
+            own = [
+                replace(m, columns=np.column_stack([m.columns, np.ones(len(m.columns))])[:, :2])
+                for m in own
+            ]
         kind = "ratio" if partly else "mean"
-        metrics[name] = replace(joined_metric(own, tables), aggregation=kind, unit=unit)
+        metrics[name] = replace(joined_metric(own), aggregation=kind, unit=unit)
     return replace(concatenate([replace(part, metrics={}) for part in parts]), metrics=metrics)
 
 

@@ -24,11 +24,7 @@ _LIMITS: dict[str, Test] = {"margin": "verdict", "max_loss": "gate"}
 
 def design_of(study: Study, name: str, aligned: Aligned, findings: list[Finding]) -> Design:
     config, settings, models = study.config, study.config.benches[name], aligned.measurements
-    families = {
-        family: tuple(dict.fromkeys(own.pairs))
-        for family, own in config.families.items()
-        if own.benches is None or name in own.benches
-    }
+    families = study.families_on(name)
     subsets = {}
     for subset in settings.subsets if aligned.by_question else ():
         with gathering(findings):
@@ -36,7 +32,7 @@ def design_of(study: Study, name: str, aligned: Aligned, findings: list[Finding]
     # Benches run side by side, and more threads than cores only wait for one another.
     threads = max(1, worker_count() // len(config.benches))
     return Design(
-        pairs=pairs_among(models, None, [*aligned.references.items(), *study.declared_pairs(name)]),
+        pairs=pairs_among(models, None, [*aligned.references.items(), *aligned.expected.pairs]),
         metrics=_metrics(settings.metrics or (), aligned),
         resampling=Resampling(
             config.bootstrap.resamples, config.bootstrap.seed, settings.k, threads

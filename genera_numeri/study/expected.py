@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -83,7 +84,7 @@ def expected_of(study: Study, bench: str, known: KnownHashes) -> Expected:
         flags={name: flag_pairs(model.flags) for name, model in study.config.models.items()},
         protocol=settings.protocol,
         of_study=True,
-        pairs=study.declared_pairs(bench),
+        pairs=(*settings.pairs, *chain(*study.families_on(bench).values())),
         repeats=repeat_kind(study, bench),
         pass_at=settings.pass_at,
         metrics=settings.metrics or (),

@@ -237,11 +237,13 @@ class Study:
         rest = rest.replace("{model}", glob.escape(self._model_folder(model)))
         return matching(base, rest)
 
-    def declared_pairs(self, bench: str) -> tuple[tuple[str, str], ...]:
-        """Those of the bench itself, and of each family that covers it."""
-        families = self.config.families.values()
-        covering = (own for own in families if own.benches is None or bench in own.benches)
-        return (*self.config.benches[bench].pairs, *(p for own in covering for p in own.pairs))
+    def families_on(self, bench: str) -> dict[str, tuple[tuple[str, str], ...]]:
+        """The pairs of each family that covers a bench."""
+        return {
+            family: tuple(dict.fromkeys(own.pairs))
+            for family, own in self.config.families.items()
+            if own.benches is None or bench in own.benches
+        }
 
     def relative(self, path: Path) -> str:
         """A path as generated files show it: from the bundle or a root, never absolute."""

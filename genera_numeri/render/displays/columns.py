@@ -36,13 +36,12 @@ class _RowNumbers(Mapping[str, Number]):
 
     def __init__(self, layout: TableLayout, row: Heading) -> None:
         self.ledger, self.own = layout.display.ledger, dict[str, Number]()
-        models = layout.display.study.config.models
+        self.config = layout.display.study.config
         self.model = next(iter(layout.rows[row])) if len(layout.rows[row]) == 1 else None
-        references = {models[model].reference for model in layout.rows[row]} - {None}
-        self.reference = layout.display.study.config.reference
+        references = {self.config.models[model].reference for model in layout.rows[row]} - {None}
+        self.reference = self.config.reference
         if references:
             self.reference = references.pop() if len(references) == 1 else None
-        self.config = layout.display.study.config
         for column in (*layout.columns, *layout.further):
             name, entry = name_of(column), layout.entry(row, column)
             found = {name: entry.cell.number}
